@@ -1,0 +1,1 @@
+"""pynn: fast, gradient-checked neural networks for time series."""

@@ -1,0 +1,1 @@
+"""Market data and tables: readers, indicators, labels and scaling."""

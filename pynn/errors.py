@@ -1,0 +1,9 @@
+"""The two failures that no built-in exception names. Bad input raises ValueError or TypeError."""
+
+
+class DivergenceError(ArithmeticError):
+    """Training met a loss or a weight that is not finite."""
+
+
+class DeviceError(RuntimeError):
+    """The device that was asked for is missing, or cannot hold the job."""
