@@ -1,0 +1,117 @@
+"""A source's cells, before anything is known of their meaning."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+MAX_ROWS = 20_000_000
+MISSING = ["", "-", "--", ".", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "None"]
+MISSING += ["null", "NULL", "Null", "na", "NAN", "\\N", "–", "—"]  # noqa: RUF001
+_SAMPLE_SIZE = 500
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(eq=False)
+class Column:
+    name: str
+    cells: pa.ChunkedArray
+    symbol: str = ""  # from a second header row, as yfinance writes
+
+    @property
+    def is_text(self) -> bool:
+        return bool(pa.types.is_string(self.cells.type))
+
+    def sample(self) -> list[str]:
+        """Cells that are not missing, as text, from all along the column."""
+        cells = self.cells.drop_null() if self.cells.null_count else self.cells
+        step = max(1, len(cells) // _SAMPLE_SIZE)
+        return [str(cells[row].as_py()) for row in range(0, len(cells), step)]
+
+    def free(self) -> None:
+        self.cells = pa.chunked_array([], self.cells.type)
+        pa.default_memory_pool().release_unused()
+
+
+@dataclass
+class Sheet:
+    """Columns of equal length, which know where in the source each row came from."""
+
+    label: str
+    columns: list[Column]
+    lines: NDArray[np.int32]
+    unit: str = "line"
+    separator: str = ""
+    has_header: bool = True
+    unterminated: Column | None = None  # the last column, if no line break ends the file
+    notes: list[str] = field(default_factory=list)
+    attrs: dict[Hashable, Any] = field(default_factory=dict)  # those of a DataFrame source
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.lines[row]}"
+
+    def error(self, problem: str) -> ValueError:
+        return ValueError(f"{self.label}: {problem}")
+
+    def refuse(self, column: Column, wrong: Mask, problem: str) -> None:
+        """Raise an error about the first cell of `column` that `wrong` marks, if any."""
+        if wrong.any():
+            row = int(wrong.argmax())
+            cell = column.cells[row].as_py()
+            shown = "the empty cell" if cell is None else repr(str(cell)[:60])
+            raise ValueError(
+                f"{self.label}, {self.place(row)}: {shown} in column {column.name!r} {problem}"
+            )
+
+    def drop(self, unwanted: Mask, kind: str) -> None:
+        """Drop the rows that `unwanted` marks, with a note; `kind` is as in `note_dropped`."""
+        if unwanted.all():
+            raise self.error("there are no rows of data")
+        if unwanted.any():
+            self.note_dropped(int(unwanted.sum()), kind)
+            self.lines = self.lines[~unwanted]
+            for column in self.columns:
+                column.cells = column.cells.filter(pa.array(~unwanted))
+
+    def note_dropped(self, count: int, kind: str) -> None:
+        """`kind` has {s} where the plural needs it, as in "empty row{s}"."""
+        if count:
+            self.notes.append(f"Dropped {count:,} {kind.replace('{s}', 's' * (count > 1))}.")
+
+    def note_left_out(self, columns: list[Column], kind: str) -> None:
+        if names := [column.name for column in columns if column.name or column.sample()]:
+            self.note_dropped(len(names), f"{kind}: {listed(names)}")
+
+    def empty_rows(self, columns: list[Column]) -> Mask:
+        empty = np.ones(len(self.lines), bool)
+        for column in columns:
+            empty &= column.cells.is_null().to_numpy()
+        return empty
+
+
+def tidy_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Trim the cells, and make every spelling of a missing value null."""
+    cells = pc.utf8_trim_whitespace(cells)
+    missing = pc.is_in(cells, pa.array(MISSING))
+    return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
+
+
+def matches(cells: pa.Array | pa.ChunkedArray, pattern: str) -> Mask:
+    """Which cells match `pattern` from end to end; missing cells do not."""
+    found = pc.match_substring_regex(cells, f"^(?:{pattern})$").fill_null(False)
+    return np.asarray(found, bool)
+
+
+def check_size(label: str, rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise ValueError(f"{label} has over {MAX_ROWS:,} rows, which is the limit: read a part")
+
+
+def listed(names: list[str]) -> str:
+    return ", ".join(repr(name) for name in names[:12]) + ", ..." * (len(names) > 12)
