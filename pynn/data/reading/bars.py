@@ -62,6 +62,7 @@ def read_bars(
     values = {}
     for role, column in fields.items():
         values[role] = read_numbers(sheet, column, mark)
+        sheet.check_ending(column, may_be_short=role not in PRICES)
         if role in PRICES:
             check_prices(sheet, column, values[role])
         column.free()

@@ -25,25 +25,27 @@ class Layout:
 
 def find_layout(lines: list[str]) -> Layout:
     splits = {mark: [split(line, mark) for line in lines] for mark in "\t;|, "}
-    # Spaces also stand inside times and numbers, so they separate only where nothing else does.
     separator = max("\t;|,", key=lambda mark: _count_values(splits[mark]))
+    # Spaces also stand inside times and numbers, so they separate only where nothing else does.
     if not _count_values(splits[separator]):
         separator = " "
     rows = splits[separator]
-    widths = Counter(len(row) for row in rows if any(map(_is_value, row)))
+    widths = Counter(len(row) for row in rows if any(map(is_value, row)))
     width = max(widths, key=lambda size: (widths[size], size), default=1)
     body = [row for row in rows if len(row) == width][-50:]
-    valued = [i for i in range(width) if 2 * sum(_is_value(row[i]) for row in body) >= len(body)]
+    valued = [i for i in range(width) if 2 * sum(is_value(row[i]) for row in body) >= len(body)]
 
     def kinds(row: Row) -> tuple[int, int]:
         """How many values and how many words the row has where values belong."""
         cells = [row[i] for i in valued if i < len(row) and row[i] not in MISSING]
-        values = sum(map(_is_value, cells))
+        values = sum(map(is_value, cells))
         return values, len(cells) - values
 
     def is_data(row: Row) -> bool:
         values, words = kinds(row)
-        return 2 * values > len(valued) and (not words or any(map(is_date, row[:3])))
+        # A header may number its columns, but not with long values.
+        stray = not count_roles(row) and any(len(cell) > 4 and is_value(cell) for cell in row)
+        return 2 * values > len(valued) and (not words or stray)
 
     def is_header(row: Row) -> bool:
         filled = sum(map(bool, row))
@@ -86,9 +88,9 @@ def _pad(row: Row, width: int) -> Row:
     return row + [""] * (width - len(row))
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return is_number(cell) or is_date(cell) or bool(re.fullmatch(CLOCK, cell))
 
 
 def _count_values(rows: list[Row]) -> int:
-    return sum(_is_value(cell) for row in rows[-30:] for cell in row[:30])
+    return sum(is_value(cell) for row in rows[-30:] for cell in row[:30])

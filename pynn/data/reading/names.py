@@ -7,20 +7,20 @@ PRICES = ("open", "high", "low", "close")
 # Where a file has several names for one role, the earlier one here wins.
 _ALIASES = {
     "open": "open o eröffn eröffnung eröffnungskurs erster ouv ouverture apertura abertura "
-    "opening otwarcie açılış öppen откр открытие 开盘 开盘价 始値 시가",
+    "opening otwarcie öppen откр открытие 开盘 开盘价 始値 시가",
     "high": "high h max maximum hoch plushaut haut máximo máxima massimo hoog najwyzszy "
-    "yüksek högst макс максимум 高 最高 最高价 高値 고가",
+    "högst макс максимум 高 最高 最高价 高値 고가",
     "low": "low l min minimum tief plusbas bas mínimo mínima minimo laag najnizszy "
-    "düşük lägst мин минимум 低 最低 最低价 安値 저가",
+    "lägst мин минимум 低 最低 最低价 安値 저가",
     "close": "close closelast closeprice closingprice c schluss schlusskurs clôture cierre "
     "fechamento chiusura zamkniecie закрытие 收盘 收盘价 終値 종가 last zuletzt dernier último "
-    "ultimo laatste ostatnio şimdi senaste цена price kurs adjclose adjustedclose",
-    "volume": "tickvol tickvolume volume vol v volumen wolumen hac объём объем 交易量 成交量 "
+    "ultimo laatste ostatnio senaste цена price kurs adjclose adjustedclose",
+    "volume": "tickvol tickvolume volume vol v volumen wolumen объём объем 交易量 成交量 "
     "出来高 거래량 realvolume",
     "spread": "spread",
     "symbol": "symbol ticker instrument pair",
     "time": "time date datetime timestamp opentime gmttime localtime timeutc unix unixtime "
-    "unixtimestamp epoch t ts datum zeit uhrzeit fecha data hora heure ora tarih дата время "
+    "unixtimestamp epoch t ts datum zeit uhrzeit fecha data hora heure ora дата время "
     "日期 时间 日付 날짜",
     "year": "year yyyy",
     "month": "month",

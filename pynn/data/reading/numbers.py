@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,234.56, 1.234,56, 1 234,56, $286, 110.92K, -0.01%."""
+"""Numbers as people write them: 1,234.56, 1.234,56, 1 234,56, $286, 110.92K, -0.01%, (21)."""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +24,9 @@ def _grammar(decimal: str) -> str:
     whole = rf"\d+|[1-9]\d{{0,2}}(?:{group}\d\d)*(?:{group}\d{{3}})+"
     sign = f"[{_SIGNS}]?[ \u00a0]?"
     digits = rf"(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+|[KkMB])?"
-    return f"(?:[-+{_MINUS}]?{sign}|{sign}[-{_MINUS}]){digits}[ \u00a0]?[{_SIGNS}]?"
+    unsigned = f"{digits}[ \u00a0]?[{_SIGNS}]?"
+    signed = f"(?:[-+{_MINUS}]?{sign}|{sign}[-{_MINUS}]){unsigned}"
+    return rf"{signed}|{sign}\({sign}{unsigned}\)|{sign}{unsigned}-"
 
 
 _NUMBER = {decimal: re.compile(_grammar(decimal), re.ASCII) for decimal in ".,"}
@@ -95,7 +97,10 @@ def _convert(cells: pa.Array, decimal: str) -> Floats:
             plain[:8].cast(pa.float64())  # a cast that fails is slow, so try a few cells first
             return np.asarray(plain.cast(pa.float64()))
     cells = pc.if_else(matches(cells, _grammar(decimal)), cells, None)
-    changes = dict.fromkeys(_OTHER[decimal] + _SPACES + _SIGNS, "") | _POWERS | {_MINUS: "-"}
+    if _holds(cells, "-") and pc.any(pc.ends_with(cells, "-")).as_py():
+        cells = pc.replace_substring_regex(cells, "^(.*)-$", r"-\1")
+    changes = dict.fromkeys(f"{_OTHER[decimal]}{_SPACES}{_SIGNS})", "")
+    changes |= {_MINUS: "-", "(": "-", **_POWERS}
     for old, new in (changes | {",": "."} if decimal == "," else changes).items():
         if _holds(cells, old):
             cells = pc.replace_substring(cells, old, new)

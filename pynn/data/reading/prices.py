@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from pynn.data.reading.names import PRICES, ranked_role, role_of
 from pynn.data.reading.numbers import is_numeric
@@ -20,6 +19,7 @@ def find_fields(sheet: Sheet, columns: list[Column]) -> dict[str, Column]:
     """The column for each field. Without names this is a first guess, for `settle_order`."""
     numeric = [column for column in columns if is_numeric(column)]
     if not sheet.has_header:
+        numeric = [c for c in numeric if c is not sheet.columns[0]]  # a counter, before the time
         if len(numeric) in (0, 2, 3):
             raise sheet.error(f"no header says which columns are the prices; {_OPTION}")
         roles = ["close"] if len(numeric) == 1 else [*PRICES, "volume"]
@@ -52,13 +52,6 @@ def check_prices(sheet: Sheet, column: Column, prices: Floats) -> None:
         prices <= 0,
         "is not a positive price; correct it, or read the series as a table (read_table, --target)",
     )
-    if column is sheet.unterminated and len(prices) > 2:
-        widths = np.asarray(pc.binary_length(column.cells))
-        sheet.refuse(
-            column,
-            (widths < widths[:-1].min()) & (np.arange(len(widths)) == len(widths) - 1),
-            "looks cut short; remove the line or, if it is whole, end it with a line break",
-        )
 
 
 def settle_order(sheet: Sheet, bars: pd.DataFrame) -> pd.DataFrame:

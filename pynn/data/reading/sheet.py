@@ -13,6 +13,7 @@ MAX_ROWS = 20_000_000
 MISSING = ["", "-", "--", ".", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "None"]
 MISSING += ["null", "NULL", "Null", "na", "NAN", "\\N", "–", "—"]  # noqa: RUF001
 _SAMPLE_SIZE = 500
+_FEW_ROWS = 10
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -23,6 +24,7 @@ class Column:
     name: str
     cells: pa.ChunkedArray
     symbol: str = ""  # from a second header row, as yfinance writes
+    unfinished_line: int | None = None  # where this column ends a file, with no line break
 
     @property
     def is_text(self) -> bool:
@@ -49,7 +51,6 @@ class Sheet:
     unit: str = "line"
     separator: str = ""
     has_header: bool = True
-    unterminated: Column | None = None  # the last column, if no line break ends the file
     notes: list[str] = field(default_factory=list)
     attrs: dict[Hashable, Any] = field(default_factory=dict)  # those of a DataFrame source
 
@@ -68,6 +69,19 @@ class Sheet:
             raise ValueError(
                 f"{self.label}, {self.place(row)}: {shown} in column {column.name!r} {problem}"
             )
+
+    def check_ending(self, column: Column, *, may_be_short: bool = False) -> None:
+        """A file that stops without a line break may have lost its last digits."""
+        if column.unfinished_line != self.lines[-1]:
+            return
+        widths = np.asarray(pc.binary_length(column.cells))
+        if len(widths) > _FEW_ROWS and not may_be_short:
+            self.refuse(
+                column,
+                widths < np.nanmin(widths[:-1], initial=widths[-1] + 1),
+                "looks cut short; remove the line or, if it is whole, end it with a line break",
+            )
+        self.notes.append("No line break ends the file: check that its last value is whole.")
 
     def drop(self, unwanted: Mask, kind: str) -> None:
         """Drop the rows that `unwanted` marks, with a note; `kind` is as in `note_dropped`."""

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
+from pynn.data.reading.layout import is_value
 from pynn.data.reading.names import count_roles, role_of
 from pynn.data.reading.sheet import Column, Sheet, check_size, listed, tidy_text
 from pynn.data.reading.text import read_text
@@ -123,9 +124,16 @@ def _rename(sheet: Sheet, names: Sequence[str]) -> None:
     sheet.has_header = True
 
 
+def _holds_words(column: Column) -> bool:
+    sample = column.sample() if column.is_text else []
+    return bool(sample) and not any(map(is_value, sample))
+
+
 def _choose_symbol(sheet: Sheet, wanted: str | None) -> None:
     """Keep one symbol, whether the symbols stand side by side or one under another."""
     stacked = next((column for column in sheet.columns if role_of(column.name) == "symbol"), None)
+    if not sheet.has_header:
+        stacked = next(filter(_holds_words, sheet.columns[:3]), None)
     if stacked:
         stacked.cells = stacked.cells.cast(pa.string())
         found = pc.unique(stacked.cells).drop_null().to_pylist()

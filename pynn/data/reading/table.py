@@ -42,6 +42,8 @@ def read_table(
     mark = find_decimal(sheet, numeric, decimal)
     read = {column: read_numbers(sheet, column, mark) for column in numeric}
     kept = [column for column in numeric if not _is_counter(column.name, read[column])]
+    for column in kept:
+        sheet.check_ending(column)
     if not kept:
         raise sheet.error(f"there is no numeric column among {listed([c.name for c in rest])}")
     if twice := [name for name, n in Counter(c.name for c in kept).items() if n > 1]:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from pynn.data.reading.layout import Layout, find_layout, split
 from pynn.data.reading.sheet import Column, Sheet, check_size, matches, tidy_text
@@ -20,12 +21,12 @@ _REMARK = r"#.*|[^\d]{2}.*"
 
 def read_text(path: Path, first_bytes: bytes) -> Sheet:
     with path.open(encoding=json.detect_encoding(first_bytes), errors="replace") as file:
-        head = [line for _ in range(_HEAD_LINES) if (line := file.readline(_LONGEST_LINE))]
-        if any("\0" in line or len(line) == _LONGEST_LINE for line in head):
+        head = [text for _ in range(_HEAD_LINES) if (text := file.readline(_LONGEST_LINE))]
+        if any("\0" in text or len(text) == _LONGEST_LINE for text in head):
             raise ValueError(
                 f"{path} is neither a text table nor Parquet: unpack it, or save it as CSV"
             )
-        if not any(re.search(r"\d", line) for line in head):
+        if not re.search(r"\d", "".join(head)):
             raise ValueError(f"{path}: there are no rows of data")
         layout = find_layout(head)
         tables, numbers, remarks = [], [], []
@@ -36,6 +37,8 @@ def read_text(path: Path, first_bytes: bytes) -> Sheet:
             count = len(table) + len(skipped)
             tables.append(table)
             numbers.append(np.delete(np.arange(line, line + count, dtype=np.int32), list(skipped)))
+            if '"' in block:
+                _refuse_open_quote(table.columns[-1], numbers[-1], layout, path)
             remarks += [text for text in skipped.values() if text]
             line, last, waiting = line + count, block[-1], ""
             check_size(str(path), line - layout.start - 1)
@@ -45,7 +48,8 @@ def read_text(path: Path, first_bytes: bytes) -> Sheet:
     columns = list(map(Column, names, pa.concat_tables(tables).columns, layout.symbols))
     sheet = Sheet(str(path), columns, np.concatenate(numbers), "line", layout.separator)
     sheet.has_header = layout.names is not None
-    sheet.unterminated = None if last == "\n" else columns[-1]
+    if last != "\n":
+        columns[-1].unfinished_line = line - 1
     sheet.note_dropped(layout.titles + len(remarks), "line{s} of titles or remarks")
     if layout.width > 1:
         _drop_text_rows(sheet)
@@ -59,8 +63,8 @@ def _parse(block: str, layout: Layout, path: Path, line: int) -> tuple[pa.Table,
 
     def on_uneven_row(row: pyarrow.csv.InvalidRow) -> str:
         text = row.text.strip(f" \t{layout.separator}\x1a")
-        alone = len(split(text[:_LONGEST_LINE], layout.separator)) == 1
-        if not text or text[0] == "#" or (alone and re.fullmatch(_REMARK, text)):
+        one_cell = len(split(text.partition("\n")[0][:_LONGEST_LINE], layout.separator)) == 1
+        if not text or (re.fullmatch(_REMARK, text) and (one_cell or text[0] == "#")):
             skipped[row.number - 1] = text
             return "skip"
         faults.append(
@@ -91,17 +95,17 @@ def _parse(block: str, layout: Layout, path: Path, line: int) -> tuple[pa.Table,
         )
     except pa.ArrowInvalid as error:
         raise ValueError(f"{path}, {faults[0] if faults else error}") from None
-    if '"' in block:
-        _refuse_open_quote(table, layout, path, line)
     return pa.table([tidy_text(cells) for cells in table.columns], keys), skipped
 
 
-def _refuse_open_quote(table: pa.Table, layout: Layout, path: Path, line: int) -> None:
-    """A quote that is never closed would swallow the rows below it."""
-    swallowed = rf"(?s).*\n([^\n]*[{layout.separator}]){{{min(layout.width - 1, 3)}}}.*"
-    long = np.asarray(pc.binary_length(table.columns[-1])) > 3 * layout.width
-    for row in np.flatnonzero(long)[matches(table.columns[-1].filter(long), swallowed)][:1]:
-        raise ValueError(f"{path}, line {line + row}: a quotation mark is not closed")
+def _refuse_open_quote(
+    cells: pa.ChunkedArray, lines: NDArray[np.int32], layout: Layout, path: Path
+) -> None:
+    """A quote left open in a row's last cell would swallow the rows below it."""
+    if pc.any(pc.match_substring(cells, "\n")).as_py():
+        whole_row = rf"(?s).*\n([^\n]*[{layout.separator}]){{{min(layout.width - 1, 9)}}}.*"
+        if (swallowed := matches(cells, whole_row)).any():
+            raise ValueError(f"{path}, line {lines[swallowed][0]}: a quote is not closed")
 
 
 def _drop_text_rows(sheet: Sheet) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pynn.data.reading import times
 from pynn.data.reading.names import role_of
@@ -21,14 +22,22 @@ class Timeline:
     kind: str  # "stamp", "date", "epoch", "serial" or "parts"
     columns: list[Column]  # after the first, times of day; or a year, a month and so on
 
+    def merit(self) -> tuple[int, bool, bool]:
+        """Finer times win; then dates over epochs, which spreadsheets round; then the name."""
+        is_named = role_of(self.columns[0].name) == "time"
+        return _count_distinct(self.columns), self.kind != "epoch", is_named
+
     def read(self, sheet: Sheet, dayfirst: bool | None) -> times.Micros:
         if dayfirst not in (None, True, False):
             raise TypeError(f"dayfirst must be True, False or None, not {dayfirst!r}")
         for column in self.columns:
             sheet.refuse(column, sheet.empty_rows([column]), "leaves the row without a time")
+            if column.is_text and self.kind == "date" and _mostly(column, r"\d+\.0"):
+                column.cells = pc.replace_substring_regex(column.cells, r"\.0$", "")
         first = self.columns[0]
         if self.kind == "parts":
             return _read_parts(sheet, self.columns)
+        result: times.Micros
         if self.kind == "stamp":
             result = first.cells.to_numpy().astype("datetime64[us]").view(np.int64)
         elif self.kind == "date":
@@ -61,7 +70,7 @@ def find_timeline(sheet: Sheet) -> tuple[Timeline | None, list[Column]]:
             if role_of(column.name) == "time" and column.sample() and not is_numeric(column):
                 sheet.refuse(column, ~sheet.empty_rows([column]), "is not a date")
         return None, sheet.columns
-    best = max(found, key=lambda line: (_count_distinct(line.columns), line.kind != "epoch"))
+    best = max(found, key=Timeline.merit)
     used = [c for line in found if line is best or line.kind != "parts" for c in line.columns[:1]]
     return best, [column for column in sheet.columns if column not in used + best.columns]
 
@@ -78,27 +87,33 @@ def _kind(sheet: Sheet, column: Column) -> str:
     if column.is_text and 2 * sum(map(times.is_date, sample)) > len(sample):
         return "date"
     # A number is a time only by its column's name or, lacking names, by coming first.
-    first_number = next((other for other in sheet.columns[:4] if is_numeric(other)), None)
-    unnamed = not (sheet.has_header and column.name) and column is first_number
+    unnamed = not (sheet.has_header and column.name) and column in sheet.columns[:3]
+    unnamed = unnamed and not any(
+        _kind(sheet, c) for c in sheet.columns[: sheet.columns.index(column)]
+    )
     if unnamed or role_of(column.name) == "time" or "timestamp" in column.name.lower():
         if _mostly(column, rf"{times.COMPACT}(\d\d){{0,3}}(\.0)?"):
             return "date"
         if _mostly(column, r"-?\d{9,19}(\.\d+)?|\d[.,]\d+[Ee]\+(09|1\d)"):
             return "epoch"
-        if "dat" in column.name.lower() and _mostly(column, r"[2-6]\d{4}([.,]\d+)?"):
+        if re.search("(?i)date|datum", column.name) and _mostly(column, r"[2-6]\d{4}([.,]\d+)?"):
             return "serial"
     return ""
 
 
 def _clock_columns(sheet: Sheet, dates: Column, named: dict[str, Column]) -> list[Column]:
     """The columns, if any, that give the time of day for `dates`."""
-    repeats = 2 * _count_distinct([dates]) <= min(len(sheet.lines), _HEAD)
+    repeats = _count_distinct([dates]) <= 0.7 * min(len(sheet.lines), _HEAD)
     following = sheet.columns[sheet.columns.index(dates) + 1 :][:1]
-    for column in sheet.columns:
-        if column is not dates and (role_of(column.name) == "time" or column in following):
-            digits = role_of(column.name) == "time" or (repeats and not sheet.has_header)
-            if _mostly(column, r"\d\d?:\d\d.*|000000" + r"|\d{1,6}" * digits):
-                return [column]
+    timed = [c for c in sheet.columns if c is not dates and role_of(c.name) == "time"]
+    for column in timed + following:
+        if _mostly(column, r"\d\d?:\d\d.*|000000"):
+            return [column]
+    # Bare digits are a time of day only where the dates need one, or where they never change.
+    for column in timed if sheet.has_header else following:
+        fixed = sheet.has_header and len(column.name) > 2 and _count_distinct([column]) == 1
+        if (repeats or fixed) and _mostly(column, r"\d{1,6}(\.0)?"):
+            return [column]
     if "hour" in named and _count_distinct([dates, named["hour"]]) > _count_distinct([dates]):
         return [named[part] for part in ("hour", "minute") if part in named]
     return []

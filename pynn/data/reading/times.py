@@ -4,7 +4,6 @@ A long file has few distinct dates and few distinct times of day, so each is par
 """
 
 import re
-from collections.abc import Callable
 from datetime import date
 
 import numpy as np
@@ -12,27 +11,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pynn.data.reading.sheet import Column, Sheet, matches
+from pynn.data.reading.sheet import Column, Floats, Sheet, matches
 
 Micros = NDArray[np.int64]
+Codes = NDArray[np.int32]
 SECOND = 10**6
 DAY = 86_400 * SECOND
 INVALID = np.iinfo(np.int64).min
 
 CLOCK = (
     r"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,:](?P<fraction>\d+))?)?)?"
-    r"[- \x{202f}]?(?P<half>[AaPp]\.?[Mm]\.?)? ?(?P<zone>Z|UTC|GMT)? ?"
+    "[- \u202f]?"
+    r"(?P<half>[AaPp]\.?[Mm]\.?)? ?(?P<zone>Z|UTC|GMT)? ?"
     r"(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
-).replace(r"\x{202f}", "\u202f")
+)
 COMPACT = r"(?:1[89]|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]*"
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:"
-    rf"(\d{{1,4}}|{_MONTH})[-/.,年 ]+(\d\d?|{_MONTH})(?:st|nd|rd|th)?[-/.,月 ]+(\d{{4}}|\d\d?)[.日]?"
+    rf"(\d{{1,4}}|{_MONTH})[-/.,年 ]+(\d\d?|{_MONTH})(?:st|nd|rd|th)?"
+    r"[-/.,月 ]+(\d{4}|\d\d?)[.日]?"
     r"|(\d{4})[-/](\d\d)|(\d{4})(\d\d)(\d\d))",
     re.IGNORECASE,
 )
+_LONGEST = 1000
 _CLOCK_START = r"[ T_]\d{6}|[ T_]\d\d?[- ]?[AaPp][Mm]"
 _OPTION = "dayfirst=True (--dayfirst) or dayfirst=False (--monthfirst)"
 
@@ -44,47 +47,23 @@ def is_date(cell: str) -> bool:
         return False
     rest = cell[found.end() :]
     if found[1] and len(set(re.findall(r"[-/.,]", found[0].rstrip(".")))) > 1:
-        return bool(re.search("[A-Za-z]", found[0]))  # 1.234,56 is no date
-    return not rest or bool(re.fullmatch(r",?[ T_]+\d[-+:.\w/ \u202f]*(?:,\d{3})?", rest))
+        return bool(re.search("[A-Za-z]", found[0]))  # 1.23,45 is no date
+    return not rest or bool(re.fullmatch(rf",?[ T_]+(?:\d{{6}}|{CLOCK})(?: ?[A-Z][\w/]+)?", rest))
 
 
 def read_dates(sheet: Sheet, column: Column, dayfirst: bool | None) -> Micros:
     """Text that holds a date, and perhaps a time of day."""
-    cells = column.cells.cast(pa.string())
-    cuts = np.asarray(pc.find_substring(cells, ":")) - 2
-    compact = bool(re.fullmatch(rf"{COMPACT}(?:[ T]?\d{{2,6}})?", cells[0].as_py()))
-    if compact:
-        cuts[:] = 8
-    elif (bare := cuts < 0).any():
-        cuts[bare] = np.asarray(pc.find_substring_regex(cells.filter(bare), _CLOCK_START))
-    cuts[cuts < 0] = 1000
-    days, clocks, rows = [], [], []
-    for cut in np.flatnonzero(np.bincount(cuts)):
-        rows.append(np.flatnonzero(cuts == cut))
-        group = (cells if len(rows[-1]) == len(cells) else cells.filter(cuts == cut)).cast("binary")
-        days += pc.binary_slice(group, 0, int(cut)).chunks
-        clocks += pc.binary_slice(group, int(cut), 2000).chunks
-    order = np.concatenate(rows)
-
-    def by_row(chunks: list[pa.Array], parse: Callable[[pa.Array], Micros]) -> Micros:
-        result = np.empty(len(order), np.int64)
-        result[..., order] = _parse_distinct(pa.chunked_array(chunks), parse)
-        return result
-
-    encoded = pa.chunked_array(days).dictionary_encode().combine_chunks()
-    codes = np.empty(len(order), np.int32)
-    codes[order] = encoded.indices
-    texts = [text.decode(errors="replace").strip(" T_,") for text in encoded.dictionary.to_pylist()]
+    halves = [_cut(cells.cast(pa.string())) for cells in column.cells.chunks if len(cells)]
+    days, codes = _distinct(pa.chunked_array([half[0] for half in halves]))
+    texts = [text.strip(" T_,") for text in days.to_pylist()]
     times = _read_days(sheet, column, texts, codes, dayfirst)
-    clock = by_row(clocks, _parse_clocks)
-    sheet.refuse(column, clock == INVALID, "has no valid time of day; write zones as +01:00")
-    return times + clock
+    clocks, codes = _distinct(pa.chunked_array([half[1] for half in halves]))
+    times += _read_clocks(sheet, column, clocks, codes)
+    return times
 
 
 def read_clocks(sheet: Sheet, column: Column) -> Micros:
-    clocks = _parse_distinct(column.cells.cast(pa.string()), _parse_clocks)
-    sheet.refuse(column, clocks == INVALID, "is not a time of day")
-    return clocks
+    return _read_clocks(sheet, column, *_distinct(column.cells.cast(pa.string())))
 
 
 def read_epochs(sheet: Sheet, column: Column) -> Micros:
@@ -102,17 +81,34 @@ def read_epochs(sheet: Sheet, column: Column) -> Micros:
         per_second[:] = per_second.max()
         if (np.diff(values) < 0).any() and (np.diff(values) > 0).any():
             sheet.refuse(column, unusual, "is a timestamp far from the others")
-    micros = np.where(per_second > SECOND, values / 1000, values * (SECOND / per_second))
+    micros: Floats = np.where(per_second > SECOND, values / 1000, values * (SECOND / per_second))
     return np.rint(micros).astype(np.int64)
 
 
-def _parse_distinct(cells: pa.ChunkedArray, parse: Callable[[pa.Array], Micros]) -> Micros:
+def _cut(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """The dates and the times of day. Slicing is far quicker than a pattern with groups."""
+    cuts = np.asarray(pc.find_substring(cells, ":")) - 2
+    bare = cuts < 0
+    if bare.any():
+        compact = bare & matches(cells, rf"{COMPACT}[ T]?\d*")
+        spaced = np.asarray(pc.find_substring_regex(cells, _CLOCK_START))
+        cuts = np.select([compact, bare & (spaced > 0), bare], [8, spaced, _LONGEST], cuts)
+    content = cells.cast(pa.binary())
+    days = clocks = content
+    for cut in pc.unique(cuts).to_pylist():
+        days = pc.if_else(cuts == cut, pc.binary_slice(content, 0, cut), days)
+        clocks = pc.if_else(cuts == cut, pc.binary_slice(content, cut, _LONGEST), clocks)
+    return days.cast(pa.string()), clocks.cast(pa.string())
+
+
+def _distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, Codes]:
+    """The distinct cells, and each row's place among them."""
     encoded = cells.dictionary_encode().combine_chunks()
-    return parse(encoded.dictionary)[np.asarray(encoded.indices)]
+    return encoded.dictionary, np.asarray(encoded.indices)
 
 
-def _parse_clocks(cells: pa.Array) -> Micros:
-    cells = pc.utf8_trim(cells.cast(pa.string()), " T_")
+def _read_clocks(sheet: Sheet, column: Column, cells: pa.Array, codes: Codes) -> Micros:
+    cells = pc.utf8_trim(cells, " T_")
     cells = pc.if_else(pc.equal(cells, ""), "0", cells)
     if matches(cells, r"\d+").all():
         # HHMMSS, HHMM or HH, whose leading zeros a spreadsheet may have dropped.
@@ -122,8 +118,8 @@ def _parse_clocks(cells: pa.Array) -> Micros:
     cells = pc.replace_substring_regex(cells, r"^(\d\d)(\d\d)(\d\d)(\D|$)", r"\1:\2:\3\4")
     parts = pc.extract_regex(cells, f"^{CLOCK}$")
 
-    def number(name: str, prefix: str = "0") -> NDArray[np.float64]:
-        digits = pc.binary_join_element_wise(prefix, parts.field(name), "0" * (prefix != "0"), "")
+    def number(name: str, prefix: str = "0") -> Floats:
+        digits = pc.binary_join_element_wise(prefix, parts.field(name), "")
         return np.asarray(digits.cast(pa.float64()))
 
     hour, minute, second = number("hour"), number("minute"), number("second")
@@ -135,12 +131,16 @@ def _parse_clocks(cells: pa.Array) -> Micros:
     offset = number("zone_hour") * 60 + number("zone_minute")
     valid &= offset <= 14 * 60
     minute = minute + np.where(matches(parts.field("sign"), "-"), offset, -offset)
+    sheet.refuse(column, ~valid[codes], "has no valid time of day, such as 09:30 or 09:30+01:00")
+    zoned = matches(parts.field("zone"), ".+") | matches(parts.field("sign"), ".+")
+    sheet.refuse(column, ~zoned[codes] & zoned.any(), "has no zone, though other times have")
     seconds = hour * 3600 + minute * 60 + second + number("fraction", "0.")
-    return np.where(valid, np.rint(seconds * SECOND).astype(np.int64), INVALID)
+    micros: Micros = np.rint(seconds * SECOND).astype(np.int64)
+    return micros[codes]
 
 
 def _read_days(
-    sheet: Sheet, column: Column, texts: list[str], codes: NDArray[np.int32], dayfirst: bool | None
+    sheet: Sheet, column: Column, texts: list[str], codes: Codes, dayfirst: bool | None
 ) -> Micros:
     """Each row's day, from the distinct `texts` and the `codes` that point into them."""
     found = []
@@ -178,7 +178,8 @@ def _day(parts: list[str], order: str) -> int:
         order = "mdy" if parts[0].isalpha() else "dmy"
     year, month, day = ([*parts, "1"][order.index(letter)] for letter in "ymd")
     try:
-        century = 0 if len(year) > 2 else 1900 if int(year) > 68 else 2000
+        # A year in two digits is the latest such year, up to the next.
+        century = 0 if len(year) > 2 else (date.today().year + 1 - int(year)) // 100 * 100
         number = int(month) if month.isdigit() else _MONTHS.index(month[:3].lower()) + 1
         return (date(century + int(year), number, int(day)) - date(1970, 1, 1)).days * DAY
     except ValueError:

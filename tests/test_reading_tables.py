@@ -1,0 +1,99 @@
+"""Tables keep every numeric column, and their gaps."""
+
+from datetime import date, datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from pynn.data.reading import read_table
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(*lines, **options):
+        path = tmp_path / "table.csv"
+        path.write_text("\n".join(lines) + "\n", "utf-8")
+        return read_table(path, **options)
+
+    return write_and_read
+
+
+def test_time_in_parts_with_a_counter_text_and_gaps(read):
+    table = read(
+        "No,year,month,day,hour,dust,wind,heat",
+        "1,2020,2,28,23,NA,NW,-3",
+        "2,2020,2,29,0,7,cv,",
+        "3,2020,2,29,1,8.5,SE,0",
+    )
+    assert table.index.name == "time"
+    assert list(table.index) == list(pd.date_range("2020-02-28 23:00", periods=3, freq="h"))
+    assert list(table) == ["dust", "heat"]
+    assert_array_equal(table, [[np.nan, -3], [7, np.nan], [8.5, 0]])
+    assert table.attrs["notes"] == [
+        "Dropped 1 column without numbers: 'wind'.",
+        "Dropped 1 row counter: 'No'.",
+    ]
+    assert read_table(table).attrs == table.attrs
+
+
+def test_a_day_that_does_not_exist(read):
+    with pytest.raises(ValueError, match="line 3: '30' in column 'day'"):
+        read("year,month,day,x", "2020,2,29,1", "2020,2,30,2")
+
+
+def test_a_date_with_an_hour_column(read):
+    table = read("day of use,hr,x", "2020-01-01,0,5", "2020-01-01,1,6")
+    assert table.x.to_dict() == {datetime(2020, 1, 1, 0): 5, datetime(2020, 1, 1, 1): 6}
+
+
+def test_numbers_under_names_that_could_mean_time(read):
+    table = read("date,T,data,600519", "2020-02,12,30000,1", "2020-01,13,30001,2")
+    assert list(table.index) == [datetime(2020, 1, 1), datetime(2020, 2, 1)]
+    assert table.to_dict("list") == {"T": [13, 12], "data": [30001, 30000], "600519": [2, 1]}
+
+
+def test_without_time_rows_keep_their_order_and_gaps(read):
+    table = read("x", "3", "", "1", "1")
+    assert isinstance(table.index, pd.RangeIndex)
+    assert_array_equal(table.x, [3, np.nan, 1, 1])
+    frame = pd.DataFrame({"x": [2, None, 1], "y": [True, None, False], "z": list("abc")})
+    assert_array_equal(read_table(frame), [[2, 1], [np.nan, np.nan], [1, 0]])
+
+
+def test_without_a_header(read):
+    lines = ["2020-01-01,1.5,2", "2020-01-02,2.5,3"]
+    assert list(read(*lines)) == ["column2", "column3"]
+    assert read(*lines, columns=["time", "_", "y"]).to_dict("list") == {"y": [2, 3]}
+
+
+def test_spellings_of_numbers(read):
+    cells = ["(1.5)", "2.5-", "\u22123", "1 234.5", "1'234.5", "-$4", "5%", "1.1M", "1E-3", "+.5"]
+    table = read("x;y", *(f"{cell};0" for cell in cells))
+    assert table.x.tolist() == [-1.5, -2.5, -3, 1234.5, 1234.5, -4, 5, 1_100_000, 0.001, 0.5]
+
+
+def test_frames_of_other_types():
+    frame = pd.DataFrame({"when": [date(2020, 1, 2), date(2020, 1, 1)], "x": ["1.5", 2]})
+    frame["y"] = pd.array([None, 4], "Int64")
+    assert_array_equal(read_table(frame), [[2, 4], [1.5, np.nan]])
+    monthly = pd.DataFrame({"x": [1, 2]}, pd.period_range("2020-01", periods=2, freq="M"))
+    assert read_table(monthly).index[1] == datetime(2020, 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["x,y", "1,2", "oops,3", "2,4"], "line 3: 'oops' in column 'x' is not a number"),
+        (["x,y", "1,2", "1e999,3"], "line 3: '1e999' in column 'x' is infinite"),
+        (["x,x", "1,2"], "several columns are named 'x'"),
+        (["date,x", "2020-01-01,a"], "no numeric column"),
+        (["date,x", "2020Q1,1", "2020Q2,2"], "line 2: '2020Q1' in column 'date' is not a date"),
+        (["time,x", "1.60929E+12,1", "1.60928E+12,2"], "line 2: .* not a whole timestamp"),
+        (["time,x", "2020-01-01 10:00Z,1", "2020-01-01 11:00,2"], "line 3: .* has no zone"),
+    ],
+)
+def test_refusals(read, lines, message):
+    with pytest.raises(ValueError, match=message):
+        read(*lines)
