@@ -1,0 +1,130 @@
+/* Scalar formulas, compiled as C for the CPU and as OpenCL C for a device.
+ * The enumerations follow those of pynn/backends/program.py. */
+#ifndef PYNN_FORMULAS_H
+#define PYNN_FORMULAS_H
+#ifdef __OPENCL_VERSION__
+#define FORMULA static inline
+#define MATH(name) name
+typedef uint uint32_t;
+#else
+#include "vector.h"
+#define FORMULA INLINE
+#define MATH(name) PICK(name##f, name)
+#endif
+
+enum { SIGMOID, TANH, RELU, LEAKY_RELU, SWISH, SOFTMAX };
+enum { MSE, MAE, HUBER, BINARY, CATEGORICAL, BINARY_LOGITS, CATEGORICAL_LOGITS };
+
+#define LEAK ((real)1 / 5)
+#define PROBABILITY_FLOOR ((real)1 / 10000000)
+
+/* tanh(x) = x P(x^2) / Q(x^2) within 3.1e-7 of its value in float32: a minimax fit on [0, 8]. */
+#define TANH_LIMIT 8.0f
+#define TANH_P1 1.34467945e-1f
+#define TANH_P2 3.5743129e-3f
+#define TANH_P3 2.1939115e-5f
+#define TANH_P4 1.52924482e-8f
+#define TANH_Q1 4.67801243e-1f
+#define TANH_Q2 2.61748023e-2f
+#define TANH_Q3 3.4157178e-4f
+#define TANH_Q4 8.54768928e-7f
+
+FORMULA real sign_of(real x) { return (x > 0 ? (real)1 : 0) - (x < 0 ? (real)1 : 0); }
+FORMULA real bounded(real x, real low, real high) { return x < low ? low : x > high ? high : x; }
+
+/* Dropout's factor for one value: 0 or `boost`, from a hash, so that no mask is stored and no
+ * thread's order matters. */
+FORMULA real dropout_factor(uint32_t seed, uint32_t index, uint32_t threshold, real boost) {
+    uint32_t bits = index * 0x9E3779B1u + seed;
+    bits = (bits ^ (bits >> 16)) * 0x85EBCA6Bu;
+    bits = (bits ^ (bits >> 13) ^ seed) * 0xC2B2AE35u;
+    return (bits ^ (bits >> 16)) >= threshold ? boost : 0;
+}
+
+/* The loss of one output, and its slope. */
+FORMULA real value_loss(int kind, real delta, real output, real target, real *slope) {
+    real error = output - target;
+    if (kind == MSE) {
+        *slope = 2 * error;
+        return error * error;
+    }
+    if (kind == MAE) {
+        *slope = sign_of(error);
+        return MATH(fabs)(error);
+    }
+    if (kind == HUBER) {
+        *slope = bounded(error, -delta, delta);
+        return *slope * (error - *slope / 2);
+    }
+    if (kind == BINARY_LOGITS) {
+        real small = MATH(exp)(-MATH(fabs)(output));
+        *slope = (output > 0 ? 1 : small) / (1 + small) - target;
+        return (output > 0 ? output : 0) - output * target + MATH(log1p)(small);
+    }
+    real p = bounded(output, PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR);
+    *slope = p == output ? error / (p * (1 - p)) : 0;
+    return -target * MATH(log)(p) - (1 - target) * MATH(log1p)(-p);
+}
+
+#ifndef __OPENCL_VERSION__
+#define __global
+#endif
+/* The loss of one row of outputs; writes each slope, times `scale`. */
+FORMULA real row_loss(int kind, real delta, __global const real *output,
+                      __global const real *target, __global real *slopes, int width, real scale) {
+    real loss = 0, total = 0, mass = 0, top = output[0], slope;
+    if (kind == CATEGORICAL_LOGITS) {
+        for (int i = 1; i < width; i++) top = output[i] > top ? output[i] : top;
+        for (int i = 0; i < width; i++) {
+            total += MATH(exp)(output[i] - top);
+            mass += target[i];
+        }
+        for (int i = 0; i < width; i++) {
+            loss += target[i] * (top - output[i] + MATH(log)(total));
+            slopes[i] = scale * (mass * MATH(exp)(output[i] - top) / total - target[i]);
+        }
+    } else if (kind == CATEGORICAL) {
+        for (int i = 0; i < width; i++) total += output[i];
+        for (int i = 0; i < width; i++) {
+            real p = bounded(output[i] / total, PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR);
+            real counted = p == output[i] / total ? target[i] : 0;
+            loss -= target[i] * MATH(log)(p);
+            slopes[i] = counted / p;
+            mass += counted;
+        }
+        for (int i = 0; i < width; i++) slopes[i] = scale * (mass - slopes[i]) / total;
+    } else {
+        for (int i = 0; i < width; i++) {
+            loss += value_loss(kind, delta, output[i], target[i], &slope);
+            slopes[i] = scale * slope;
+        }
+    }
+    return loss;
+}
+
+FORMULA real penalty_value(real w, real l1, real l2) { return l1 * MATH(fabs)(w) + l2 * w * w; }
+FORMULA real penalty_slope(real w, real l1, real l2) { return l1 * sign_of(w) + 2 * l2 * w; }
+
+/* The factor that brings a norm down to `limit`; 1 where the limit is 0, meaning none. */
+FORMULA real norm_factor(real squares, real limit) {
+    real norm = MATH(sqrt)(squares);
+    return limit > 0 && norm > limit ? limit / norm : 1;
+}
+
+/* The fields of pynn.backends.program.UpdateRule, in order. */
+typedef struct {
+    real momentum, mean_gain, square_decay, square_gain, inner_epsilon, outer_epsilon;
+    real scales_last, nesterov, shrink, clip_value, clip_norm, clip_global_norm;
+} UpdateRule;
+
+/* Every optimiser: returns the new weight, and moves its two moments. */
+FORMULA real updated_weight(UpdateRule rule, real rate, real w, real g, real *mean, real *square) {
+    g = bounded(g, -rule.clip_value, rule.clip_value);
+    *square = rule.square_decay * *square + rule.square_gain * g * g;
+    real step = rate / (MATH(sqrt)(*square + rule.inner_epsilon) + rule.outer_epsilon);
+    real push = g * (rule.scales_last ? rule.mean_gain : step);
+    *mean = rule.momentum * *mean + push;
+    real move = rule.nesterov ? rule.momentum * *mean + push : *mean;
+    return w - rule.shrink * w - move * (rule.scales_last ? step : 1);
+}
+#endif

@@ -1,0 +1,66 @@
+/* The register-blocked product under every layer: C = start + A B, for a few rows of A and a few
+ * strips of B, a strip being LANES columns. Each value sums its terms in order of depth, so its
+ * bits do not depend on how a product is cut into blocks or shared between threads. */
+#ifndef PYNN_MICROKERNEL_H
+#define PYNN_MICROKERNEL_H
+#include "vector.h"
+
+#define BLOCK_ROWS (REGISTERS == 32 ? 8 : 6)
+#define MOST_STRIPS 10
+/* The sums, one row of B and one value of A must all fit in registers. */
+#define BLOCK_STRIPS(rows) ((rows) == 1 ? MOST_STRIPS : (REGISTERS - 1) / ((rows) + 1))
+
+typedef struct {
+    const real *a, *b, *start; /* a NULL start means zeros */
+    real *c;
+    ptrdiff_t a_row, a_step, b_step, b_strip, start_row, c_row; /* strides, in values */
+    ptrdiff_t rows, columns, depth;
+} Product;
+
+INLINE void multiply_block(const Product *p, const int rows, const int strips) {
+    vec sums[BLOCK_ROWS][MOST_STRIPS], b_row[MOST_STRIPS];
+    const real *a = p->a, *b = p->b, *start = p->start;
+    const ptrdiff_t a_row = p->a_row, a_step = p->a_step, b_step = p->b_step, b_strip = p->b_strip;
+    const ptrdiff_t start_row = p->start_row, c_row = p->c_row;
+    const ptrdiff_t last = p->columns - (strips - 1) * LANES;
+    real *c = p->c;
+    if (start) {
+        UNROLL for (int r = 0; r < rows; r++, start += start_row)
+            UNROLL for (int s = 0; s < strips; s++)
+                sums[r][s] = vload_first(start + s * LANES, s == strips - 1 ? last : LANES);
+    } else {
+        UNROLL for (int r = 0; r < rows; r++)
+            UNROLL for (int s = 0; s < strips; s++) sums[r][s] = vsplat(0);
+    }
+    for (ptrdiff_t k = p->depth; k > 0; k--, a += a_step, b += b_step) {
+        UNROLL for (int s = 0; s < strips; s++) b_row[s] = vload(b + s * b_strip);
+        UNROLL for (int r = 0; r < rows; r++) {
+            vec factor = vsplat(a[r * a_row]);
+            UNROLL for (int s = 0; s < strips; s++) sums[r][s] = vfma(factor, b_row[s], sums[r][s]);
+        }
+    }
+    /* Loads that follow a masked store wait for it to retire, so whole strips avoid the mask. */
+    UNROLL for (int r = 0; r < rows; r++, c += c_row) {
+        UNROLL for (int s = 0; s < strips - 1; s++) vstore(c + s * LANES, sums[r][s]);
+        if (last < LANES) vstore_first(c + (strips - 1) * LANES, sums[r][strips - 1], last);
+        else vstore(c + (strips - 1) * LANES, sums[r][strips - 1]);
+    }
+}
+
+/* One function for each block size, so that the compiler keeps the sums in registers. */
+#define EACH_WIDTH(X, r) X(r, 1) X(r, 2) X(r, 3) X(r, 4) X(r, 5) X(r, 6) X(r, 7) X(r, 8) X(r, 9) X(r, 10)
+#define EACH_BLOCK(X) EACH_WIDTH(X, 1) EACH_WIDTH(X, 2) EACH_WIDTH(X, 3) EACH_WIDTH(X, 4) \
+                      EACH_WIDTH(X, 5) EACH_WIDTH(X, 6) EACH_WIDTH(X, 7) EACH_WIDTH(X, 8)
+#define DEFINE_BLOCK(r, s) static void block_##r##_##s(const Product *p) { \
+    if (r <= BLOCK_ROWS && s <= BLOCK_STRIPS(r)) multiply_block(p, r, s); }
+#define NAME_BLOCK(r, s) block_##r##_##s,
+#define COUNT_STRIPS(r, s) BLOCK_STRIPS(s),
+EACH_BLOCK(DEFINE_BLOCK)
+static void (*const BLOCKS[])(const Product *) = {EACH_BLOCK(NAME_BLOCK)};
+static const int STRIPS_FOR_ROWS[] = {0, EACH_WIDTH(COUNT_STRIPS, 0)};
+
+/* Reads whole strips of B, past `columns`: its buffer must be padded. */
+INLINE void run_block(const Product *p, ptrdiff_t rows, ptrdiff_t strips) {
+    BLOCKS[(rows - 1) * MOST_STRIPS + strips - 1](p);
+}
+#endif

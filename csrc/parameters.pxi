@@ -1,0 +1,176 @@
+# What happens to the weights between tiles: the shards' gradients are summed in a fixed order,
+# penalised, clipped and applied, and the new weights are packed, one cached slice at a time.
+
+cdef enum:
+    SLICE_VALUES = 1024
+
+
+cdef struct Slice:
+    index tensor, offset, rows, columns
+    real l1, l2
+    Packed packed, transposed  # a strip of 0 means none
+    index runs, run_pitch
+    real penalty, squares
+    real poison  # NaN if an update left a value that is not finite, else 0
+
+
+@cython.final
+cdef class Parameters:
+    cdef cnp.ndarray values, packed_values, gradient_values, slice_bytes
+    cdef real* weights  # followed by the optimiser's two moments
+    cdef real* packed
+    cdef real* gradients  # (shards, shard_pitch)
+    cdef Slice* slices
+    cdef index size, slice_count, shards, shard_pitch
+
+    def __init__(self, tensors, cnp.ndarray values, Layout layout, index shards):
+        self.values, self.weights, self.size = values, <real*>data_of(values), values.shape[1]
+        self.shards, self.shard_pitch = shards, row_pitch(self.size) + 16
+        self.packed_values = aligned_zeros(layout.packed_size)
+        self.gradient_values = aligned_zeros(shards * self.shard_pitch if layout.training else 0)
+        self.packed = <real*>data_of(self.packed_values)
+        self.gradients = <real*>data_of(self.gradient_values)
+        cuts = []
+        for tensor in tensors:
+            rows, columns = tensor.size // tensor.columns, tensor.columns
+            height = whole_vectors(max(1, SLICE_VALUES // columns))
+            cuts += [(tensor, row, min(height, rows - row)) for row in range(0, rows, height)]
+        self.slice_count = len(cuts)
+        self.slice_bytes = np.zeros(len(cuts) * sizeof(Slice), np.uint8)
+        self.slices = <Slice*>data_of(self.slice_bytes)
+        for i, (tensor, row, rows) in enumerate(cuts):
+            describe_slice(self.slices + <index>i, tensor, row, rows, layout.packings)
+
+    cdef Span share(self, const Team* team) noexcept nogil:
+        """This thread's slices, shared out by their sizes."""
+        cdef Span values = share_of(self.size, team, 1), mine = Span(0, 0)
+        cdef index i
+        for i in range(self.slice_count):
+            mine.first += self.slices[i].offset < values.first
+            mine.stop += self.slices[i].offset < values.stop
+        return mine
+
+    cdef void pack(self, const Slice* part) noexcept nogil:
+        cdef index run, columns = part.columns // max(1, part.runs)
+        cdef real* source = self.weights + part.offset
+        for run in range(part.runs):
+            pack_columns(
+                self.packed + part.packed.offset + run * part.run_pitch // LANES * part.packed.strip,
+                part.packed.strip, Rows(source + run * columns, part.columns), part.rows, columns,
+            )
+        if part.transposed.strip:
+            pack_transposed(
+                self.packed + part.transposed.offset, part.transposed.strip,
+                Rows(source, part.columns), part.rows, part.columns,
+            )
+
+    cdef void penalise(self, Slice* part) noexcept nogil:
+        cdef const real* weights = self.weights + part.offset
+        cdef index size = part.rows * part.columns, whole = size & -LANES, i, lane
+        cdef real l1 = part.l1, l2 = part.l2
+        cdef real sums[LANES]
+        part.poison = 0
+        if l1 == 0 and l2 == 0:
+            return
+        vstore(sums, vsplat(0))
+        for i from 0 <= i < whole by LANES:
+            for lane in range(LANES):
+                sums[lane] += penalty_value(weights[i + lane], l1, l2)
+        for i in range(whole, size):
+            sums[i - whole] += penalty_value(weights[i], l1, l2)
+        part.penalty = vsum(vload(sums))
+
+    cdef void reduce(self, Slice* part) noexcept nogil:
+        """Leaves the slice's whole gradient in the first shard."""
+        cdef real* gradient = self.gradients + part.offset
+        cdef const real* weights = self.weights + part.offset
+        cdef index size = part.rows * part.columns, shard, i
+        cdef real l1 = part.l1, l2 = part.l2
+        for shard in range(1, self.shards):
+            add_to(gradient, gradient + shard * self.shard_pitch, size)
+        self.penalise(part)
+        if l1 or l2:
+            for i in range(size):
+                gradient[i] += penalty_slope(weights[i], l1, l2)
+
+    cdef real clip_factor(self, const Slice* part, const UpdateRule* rule) noexcept nogil:
+        cdef real squares = 0
+        cdef index i
+        for i in range(self.slice_count):
+            if rule.clip_global_norm or self.slices[i].tensor == part.tensor:
+                squares += self.slices[i].squares
+        return norm_factor(squares, rule.clip_global_norm + rule.clip_norm)
+
+    cdef void update(self, Team* team, Span mine, const UpdateRule* rule, real rate) noexcept nogil:
+        cdef bint by_norm = rule.clip_norm or rule.clip_global_norm
+        cdef real factor = 1
+        cdef Slice* part
+        cdef index i
+        if by_norm:
+            for i in range(mine.first, mine.stop):
+                part = self.slices + i
+                self.reduce(part)
+                part.squares = sum_of_squares(self.gradients + part.offset, part.rows * part.columns)
+            synchronise(team)
+        for i in range(mine.first, mine.stop):
+            part = self.slices + i
+            if not by_norm:
+                self.reduce(part)
+            elif i == mine.first or part.tensor != (part - 1).tensor:
+                factor = self.clip_factor(part, rule)
+            apply_rule(
+                rule[0], rate, factor, self.weights + part.offset, self.size,
+                self.gradients + part.offset, part.rows * part.columns,
+            )
+            self.pack(part)
+            part.poison = poison_of(self.weights + part.offset, part.rows * part.columns)
+            part.poison += poison_of(
+                self.weights + 2 * self.size + part.offset, part.rows * part.columns
+            )
+
+    cdef double penalty(self) noexcept nogil:
+        cdef double total = 0
+        cdef index i
+        for i in range(self.slice_count):
+            total += self.slices[i].penalty + self.slices[i].poison
+        return total
+
+
+cdef describe_slice(Slice* part, tensor, index row, index rows, dict packings):
+    part.tensor, part.rows, part.columns = tensor.offset, rows, tensor.columns
+    part.offset = tensor.offset + row * part.columns
+    part.l1, part.l2 = tensor.l1, tensor.l2
+    if tensor.offset in packings:
+        part.packed, part.runs, part.run_pitch, part.transposed = packings[tensor.offset]
+        part.packed.offset += row * LANES
+        part.transposed.offset += row // LANES * part.transposed.strip
+
+
+cdef real sum_of_squares(const real* values, index count) noexcept nogil:
+    cdef vec total = vsplat(0), value
+    cdef index i
+    for i from 0 <= i < count by LANES:
+        value = vload_first(values + i, count - i)
+        total = vfma(value, value, total)
+    return vsum(total)
+
+
+cdef real poison_of(const real* values, index count) noexcept nogil:
+    cdef vec poison = vsplat(0), value
+    cdef index i
+    for i from 0 <= i < count by LANES:
+        value = vload_first(values + i, count - i)
+        poison = vadd(poison, vsub(value, value))
+    return vsum(poison)
+
+
+cdef void apply_rule(
+    UpdateRule rule, real rate, real factor, real* weights, index size, const real* gradient,
+    index count,
+) noexcept nogil:
+    cdef real mean, square
+    cdef index i
+    for i in range(count):
+        mean, square = weights[size + i], weights[2 * size + i]
+        weights[i] = updated_weight(rule, rate, weights[i], factor * gradient[i], &mean, &square)
+        weights[size + i], weights[2 * size + i] = mean, square

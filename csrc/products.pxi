@@ -1,0 +1,177 @@
+# Matrix products: one cache-blocking driver over the micro-kernel, and the packing of weights.
+
+cdef enum:
+    PANEL_DEPTH = 128  # a panel of B this deep stays in L1 while the rows of A pass
+    SLAB_DEPTH = 512  # a slab of A this deep and SLAB_ROWS high stays in L2
+    SLAB_ROWS = 128
+
+cdef real ONE = 1
+
+
+cdef struct Rows:
+    real* values
+    index pitch
+
+
+cdef struct Packed:
+    # Weights as strips of LANES columns, each contiguous along the depth and padded with zeros.
+    index offset, strip
+
+
+cdef inline index next_piece(index left, index most) noexcept nogil:
+    """Halves the last two pieces, so that none is too small to hide the FMA's latency."""
+    if left <= most:
+        return left
+    return most if left >= 2 * most else (left + 1) >> 1
+
+
+cdef inline Product row_range(Product p, index first, index stop) noexcept nogil:
+    p.a += first * p.a_row
+    p.c += first * p.c_row
+    if p.start:
+        p.start += first * p.start_row
+    p.rows = stop - first
+    return p
+
+
+cdef inline Product column_range(Product p, index first, index stop) noexcept nogil:
+    """`first` is a multiple of LANES."""
+    p.b += first // LANES * p.b_strip
+    p.c += first
+    if p.start:
+        p.start += first
+    p.columns = stop - first
+    return p
+
+
+cdef inline Product depth_range(Product p, index first, index stop) noexcept nogil:
+    p.a += first * p.a_step
+    p.b += first * p.b_step
+    if first:
+        p.start, p.start_row = p.c, p.c_row
+    p.depth = stop - first
+    return p
+
+
+cdef inline void multiply_panel(Product p, index strips) noexcept nogil:
+    cdef index rows
+    while True:
+        rows = next_piece(p.rows, BLOCK_ROWS)
+        run_block(&p, rows, strips)
+        if rows == p.rows:
+            return
+        p = row_range(p, rows, p.rows)
+
+
+cdef inline void multiply_slab(const Product* p) noexcept nogil:
+    cdef index widest = STRIPS_FOR_ROWS[next_piece(p.rows, BLOCK_ROWS)]
+    cdef index deepest = p.depth
+    cdef index column = 0, strips, done, depth
+    cdef Product panel
+    if p.rows > BLOCK_ROWS:
+        widest = STRIPS_FOR_ROWS[<index>BLOCK_ROWS]
+        if p.depth > PANEL_DEPTH * 3 // 2:
+            deepest = PANEL_DEPTH
+    while column < p.columns:
+        strips = next_piece((p.columns - column + LANES - 1) // LANES, widest)
+        panel = column_range(p[0], column, min(p.columns, column + strips * LANES))
+        done = 0
+        while done < p.depth:
+            depth = next_piece(p.depth - done, deepest)
+            multiply_panel(depth_range(panel, done, done + depth), strips)
+            done += depth
+        column += strips * LANES
+
+
+cdef void multiply(const Product* p) noexcept nogil:
+    """C = start + A B."""
+    cdef index done, row
+    cdef Product slab
+    for done from 0 <= done < p.depth by SLAB_DEPTH:
+        for row from 0 <= row < p.rows by SLAB_ROWS:
+            slab = row_range(
+                depth_range(p[0], done, min(p.depth, done + SLAB_DEPTH)),
+                row,
+                min(p.rows, row + SLAB_ROWS),
+            )
+            multiply_slab(&slab)
+
+
+cdef inline void multiply_together(Product p, const Team* team) noexcept nogil:
+    """This thread's share of a product: rows, or columns where the rows are few."""
+    cdef Span share
+    if team.size > 1:
+        if p.rows >= 32 * team.size or p.rows * LANES >= p.columns * BLOCK_ROWS:
+            share = share_of(p.rows, team, BLOCK_ROWS)
+            p = row_range(p, share.first, share.stop)
+        else:
+            share = share_of(p.columns, team, LANES)
+            p = column_range(p, share.first, share.stop)
+    multiply(&p)
+
+
+cdef inline Product weighted(
+    Rows out, Rows start, Rows x, const real* packed, Packed weights,
+    index rows, index inputs, index outputs,
+) noexcept nogil:
+    """out (rows, outputs) = start + x (rows, inputs) @ weights."""
+    return Product(
+        a=x.values, a_row=x.pitch, a_step=1,
+        b=packed + weights.offset, b_step=LANES, b_strip=weights.strip,
+        start=start.values, start_row=start.pitch, c=out.values, c_row=out.pitch,
+        rows=rows, columns=outputs, depth=inputs,
+    )
+
+
+cdef inline void add_weight_gradient(
+    real* gradient, Rows x, Rows slopes, index rows, index inputs, index outputs, const Team* team
+) noexcept nogil:
+    """gradient (inputs, outputs) += x (rows, inputs).T @ slopes (rows, outputs)."""
+    multiply_together(
+        Product(
+            a=x.values, a_row=1, a_step=x.pitch,
+            b=slopes.values, b_step=slopes.pitch, b_strip=LANES,
+            start=gradient, start_row=outputs, c=gradient, c_row=outputs,
+            rows=inputs, columns=outputs, depth=rows,
+        ),
+        team,
+    )
+
+
+cdef inline void add_bias_gradient(
+    real* gradient, Rows slopes, index rows, index outputs, const Team* team
+) noexcept nogil:
+    add_weight_gradient(gradient, Rows(&ONE, 0), slopes, rows, 1, outputs, team)
+
+
+cdef void pack_columns(
+    real* target, index strip, Rows source, index rows, index columns
+) noexcept nogil:
+    cdef index row, column
+    for column from 0 <= column < columns by LANES:
+        for row in range(rows):
+            vstore(
+                target + row * LANES,
+                vload_first(source.values + row * source.pitch + column, columns - column),
+            )
+        target += strip
+
+
+cdef void pack_transposed(
+    real* target, index strip, Rows source, index rows, index columns
+) noexcept nogil:
+    cdef vec square[LANES]
+    cdef index row, column, i
+    for row from 0 <= row < rows by LANES:
+        for column from 0 <= column < columns by LANES:
+            for i in range(LANES):
+                square[i] = vsplat(0)
+                if row + i < rows:
+                    square[i] = vload_first(
+                        source.values + (row + i) * source.pitch + column, columns - column
+                    )
+            vtranspose(square)
+            for i in range(LANES):
+                if column + i < columns:
+                    vstore(target + (column + i) * LANES, square[i])
+        target += strip

@@ -1,0 +1,45 @@
+# Threads that share one piece of work inside an OpenMP region.
+
+cdef enum:
+    SPINS_BEFORE_YIELD = 2000
+
+
+cdef struct Team:
+    index rank, size
+    int64_t* arrivals  # shared, and only ever counted up
+    int64_t awaited
+
+
+cdef struct Span:
+    index first, stop
+
+
+cdef inline void synchronise(Team* team) noexcept nogil:
+    """A barrier that soon yields: OpenMP's own spins for a whole time slice on a busy machine."""
+    cdef index spins = 0
+    if team.size == 1:
+        return
+    team.awaited += team.size
+    counter_next(team.arrivals)
+    while counter_read(team.arrivals) < team.awaited:
+        spins += 1
+        if spins < SPINS_BEFORE_YIELD:
+            spin_pause()
+        else:
+            yield_core()
+
+
+cdef inline Span part_of(index count, index part, index parts, index granule) noexcept nogil:
+    """One of `parts` near-equal pieces of range(count), cut at multiples of `granule`."""
+    cdef index granules
+    if parts == 1:
+        return Span(0, count)
+    granules = (count + granule - 1) // granule
+    return Span(
+        min(count, granules * part // parts * granule),
+        min(count, granules * (part + 1) // parts * granule),
+    )
+
+
+cdef inline Span share_of(index count, const Team* team, index granule) noexcept nogil:
+    return part_of(count, team.rank, team.size, granule)

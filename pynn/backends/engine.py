@@ -1,0 +1,68 @@
+"""The seam: what every back end does with a program."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+from pynn.arrays import Array
+from pynn.backends.program import Items, Objective, Program, UpdateRule
+
+# Work that a device may still be doing. Calling it waits, and gives the loss of each batch and,
+# if they were asked for, the outputs.
+Pending = Callable[[], tuple[Array, Array | None]]
+# Takes each sample's first item (int64), then each update's step size and dropout seed (uint32).
+# A batch whose update leaves a weight that is not finite reports a loss of NaN.
+Trainer = Callable[[Array, Array, Array], Pending]
+# Takes the starting state, (samples, state size) or None.
+Scorer = Callable[[Array | None], Pending]
+# Takes a row and a state, which it moves on. None means that the row needs converting or checking.
+Stepper = Callable[[Any, Array], Array | None]
+
+
+class Task(NamedTuple):
+    """A loss on some data. The targets lie end to end."""
+
+    program: Program
+    objective: Objective
+    x: Items
+    y: Items
+
+    @property
+    def samples(self) -> int:
+        return self.x.length * self.x.width // self.program.input_size
+
+
+class Derivatives(NamedTuple):
+    loss: float
+    weights: Array
+    inputs: Array | None
+    state: Array | None
+
+
+class Engine(Protocol):
+    """One model's weights and optimiser moments on one device."""
+
+    def read(self) -> Array:
+        """(3, parameters): the weights and two moments. It may be a view: do not change it."""
+
+    def write(self, values: Array) -> None:
+        """Replaces the first rows of what `read` gives."""
+
+    def checkpoint(self) -> Callable[[], None]:
+        """Returns a function that brings back today's weights and moments."""
+
+    def predict(self, program: Program, x: Items, outputs: Array, state: Array | None) -> bool:
+        """Fills `outputs` and moves `state` on. Returns whether every input was finite."""
+
+    def stepper(self, program: Program) -> Stepper:
+        """For a program of one step."""
+
+    def trainer(self, task: Task, rule: UpdateRule, batch: int, keep_outputs: bool) -> Trainer:
+        """Places the task's data on the device, for as long as the result lives."""
+
+    def scorer(self, task: Task, keep_outputs: bool) -> Scorer:
+        """Likewise, for the loss of all the samples as one batch."""
+
+    def differentiate(
+        self, task: Task, state: Array | None, seed: int, with_inputs: bool
+    ) -> Derivatives:
+        """The gradient of all the samples as one batch, the state's too if one is given."""
