@@ -1,1 +1,95 @@
 """pynn: fast, gradient-checked neural networks for time series."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pynn.errors import DeviceError, DivergenceError
+from pynn.layers import (
+    GRU,
+    L1,
+    L1L2,
+    L2,
+    LSTM,
+    AveragePooling1D,
+    AveragePooling2D,
+    Conv1D,
+    Conv2D,
+    Dense,
+    Dropout,
+    Flatten,
+    MaxPooling1D,
+    MaxPooling2D,
+    Reshape,
+)
+from pynn.losses import BinaryCrossentropy, CategoricalCrossentropy, Huber
+from pynn.model import Sequential
+from pynn.optimizers import SGD, Adam, AdamW, RMSprop
+from pynn.samples import Windows
+from pynn.threads import get_num_threads, set_num_threads
+from pynn.version import VERSION
+
+if TYPE_CHECKING:
+    from pynn.comparison import compare
+    from pynn.data import indicators
+    from pynn.data.reading import read_bars, read_table
+    from pynn.gradcheck import check_gradients
+    from pynn.loading import load
+
+__version__ = VERSION
+__all__ = [
+    "Sequential",
+    "Windows",
+    "load",
+    "check_gradients",
+    "get_num_threads",
+    "set_num_threads",
+    "Dense",
+    "Conv1D",
+    "Conv2D",
+    "LSTM",
+    "GRU",
+    "Dropout",
+    "Flatten",
+    "Reshape",
+    "MaxPooling1D",
+    "MaxPooling2D",
+    "AveragePooling1D",
+    "AveragePooling2D",
+    "SGD",
+    "RMSprop",
+    "Adam",
+    "AdamW",
+    "L1",
+    "L2",
+    "L1L2",
+    "Huber",
+    "BinaryCrossentropy",
+    "CategoricalCrossentropy",
+    "DeviceError",
+    "DivergenceError",
+    "read_bars",
+    "read_table",
+    "indicators",
+    "compare",
+]
+
+# These bring in pandas, matplotlib and the like, so each loads when it is first used.
+_LAZY = {
+    "check_gradients": "pynn.gradcheck",
+    "compare": "pynn.comparison",
+    "load": "pynn.loading",
+    "read_bars": "pynn.data.reading",
+    "read_table": "pynn.data.reading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "indicators":
+        return import_module("pynn.data.indicators")
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name]), name)
+    raise AttributeError(f"module 'pynn' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

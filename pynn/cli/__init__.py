@@ -1,0 +1,39 @@
+"""The `pynn` command: options in, files out. Each command loads what it needs when it runs."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+
+from pynn.cli import compare, gradcheck, info
+from pynn.errors import DeviceError, DivergenceError
+from pynn.version import VERSION
+
+COMMANDS = (compare, gradcheck, info)
+EXPECTED = (ValueError, TypeError, OSError, ImportError, MemoryError, DivergenceError, DeviceError)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 1 for a wrong gradient, 2 for an error, 130 after Ctrl-C."""
+    parser = argparse.ArgumentParser(
+        prog="pynn", description="Train, check, compare and export networks on time series."
+    )
+    parser.add_argument("--version", action="version", version=f"pynn {VERSION}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in COMMANDS:
+        command.register(commands)
+    args = parser.parse_args(arguments)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(f"note: {message}")
+            return int(args.run(args))
+    except EXPECTED as error:
+        _say(f"error: {error}")
+        return 2
+    except KeyboardInterrupt:
+        _say("interrupted")
+        return 130
+
+
+def _say(text: str) -> None:
+    print(f"pynn: {text}", file=sys.stderr)

@@ -1,0 +1,55 @@
+"""`pynn gradcheck`: are the gradients right on this machine?"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from pynn.model import Sequential
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser(
+        "gradcheck",
+        help="check gradients against central differences",
+        description="Check the kernels' gradients against central differences, and float32 "
+        "against float64. The exit status is 1 if any is wrong.",
+    )
+    parser.add_argument(
+        "model",
+        nargs="?",
+        metavar="MODEL",
+        help="a saved model, or a model of the suite (default: small models with every layer)",
+    )
+    parser.add_argument("--suite", choices=("windowed", "stateful"), help="default windowed")
+    parser.add_argument("--device", default="cpu", help="cpu (default), opencl or opencl:N")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from pynn.gradcheck import check_gradients
+    from pynn.gradcheck.examples import example_models
+
+    named = args.model is not None
+    models = [(args.model, _model(args), None)] if named else example_models(args.device)
+    failed = []
+    for name, model, loss in models:
+        print(f"{name}, on {args.device}")
+        if not check_gradients(model, loss=loss).passed:
+            failed.append(name)
+        print()
+    print(f"Wrong gradients in: {', '.join(failed)}" if failed else "All gradients are right.")
+    return 1 if failed else 0
+
+
+def _model(args: argparse.Namespace) -> Sequential:
+    path = Path(args.model)
+    if path.is_file() or path.suffix or len(path.parts) > 1:
+        from pynn import storage
+
+        return Sequential.around(storage.read(path, args.device)[0])
+    from pynn.comparison.networks import build_network
+    from pynn.comparison.suite import load_suite
+    from pynn.data.recipe import Recipe
+
+    (spec,) = load_suite(args.suite, models=[args.model])
+    return build_network(spec, Recipe("zigzag"), device=args.device)

@@ -1,0 +1,28 @@
+"""`pynn info`: what pynn will run on."""
+
+import argparse
+from typing import Any
+
+from pynn.backends.cpu import isa
+from pynn.errors import DeviceError
+from pynn.threads import get_num_threads
+from pynn.version import VERSION
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser("info", help="show the instruction set, threads and devices")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    openmp = isa.load_core(isa.CHOSEN, 32).OPENMP
+    print(f"pynn {VERSION}")
+    print(f"Instruction set: {isa.CHOSEN} (PYNN_ISA can choose {', '.join(isa.AVAILABLE)})")
+    print(f"Threads: {get_num_threads() if openmp else '1 (built without OpenMP)'}")
+    try:
+        from pynn.backends.opencl.devices import describe_devices
+
+        print("OpenCL devices, the default first:", *describe_devices(), sep="\n  ")
+    except DeviceError as error:
+        print(f"OpenCL devices: none. {error}")
+    return 0

@@ -1,0 +1,136 @@
+"""All that a model is: an architecture, its values on a device, and where training stands."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pynn import losses, optimizers
+from pynn.architecture import Architecture
+from pynn.arrays import Array
+from pynn.backends import create_engine
+from pynn.backends.engine import Task
+from pynn.backends.program import Program
+from pynn.checks import whole_number
+from pynn.losses import Loss, MeanSquaredError
+from pynn.optimizers import Adam, Optimizer
+from pynn.samples import Samples, as_samples, finite_items, items_of, require_finite, target_items
+
+# One call to a back end stays within these, so that memory is bounded and Ctrl-C is heard.
+CALL_VALUES = 1 << 21
+CALL_COST = 1 << 33
+
+
+class Network:
+    def __init__(
+        self,
+        architecture: Architecture,
+        seed: int,
+        dtype: Any,
+        device: str,
+        values: Array | None = None,
+    ) -> None:
+        if dtype not in ("float32", "float64", np.float32, np.float64):
+            raise ValueError(f"dtype must be 'float32' or 'float64', not {dtype!r}")
+        self.architecture, self.dtype, self.device = architecture, np.dtype(dtype), device
+        self.seed = whole_number("seed", seed, least=0, most=2**64 - 1)
+        self.rng = np.random.default_rng(self.seed)
+        if values is None:
+            values = np.zeros((3, architecture.parameter_count), self.dtype)
+            values[0] = architecture.initial_weights(self.rng)
+        self.engine = create_engine(device, values.astype(self.dtype, copy=False))
+        self.optimizer: Optimizer = Adam()
+        self.loss: Loss = MeanSquaredError()
+        self.updates = 0
+
+    def describe(self) -> dict[str, Any]:
+        """As JSON data, all that `restore` needs beside the engine's values."""
+        return {
+            **self.architecture.get_config(),
+            "dtype": self.dtype.name,
+            "seed": self.seed,
+            "random_state": self.rng.bit_generator.state,
+            "optimizer": self.optimizer.get_config(),
+            "loss": self.loss.get_config(),
+            "updates": self.updates,
+        }
+
+    @staticmethod
+    def restore(description: dict[str, Any], values: Array, device: str) -> "Network":
+        architecture = Architecture.from_config(description)
+        if values.shape != (3, architecture.parameter_count):
+            raise ValueError("the stored weights do not fit the stored layers")
+        network = Network(architecture, description["seed"], description["dtype"], device, values)
+        network.rng.bit_generator.state = description["random_state"]
+        network.optimizer = optimizers.from_config(description["optimizer"])
+        network.loss = losses.from_config(description["loss"])
+        network.updates = whole_number("updates", description["updates"], least=0, most=2**62)
+        return network
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Network.restore, (self.describe(), self.engine.read(), self.device)
+
+    def use_optimizer(self, optimizer: Optimizer) -> None:
+        """An optimiser of the same class carries on from the moments; another starts afresh."""
+        if type(optimizer) is not type(self.optimizer):
+            values = self.engine.read().copy()
+            values[1:] = self.updates = 0
+            self.engine.write(values)
+        self.optimizer = optimizer
+
+    def checkpoint(self) -> Callable[[], None]:
+        restore_values, updates = self.engine.checkpoint(), self.updates
+
+        def restore() -> None:
+            restore_values()
+            self.updates = updates
+
+        return restore
+
+    def predict(self, x: Any) -> Array:
+        samples = as_samples("x", x)
+        program = self.architecture.program(samples.shape[1:])
+        outputs = np.empty((len(samples), *program.output_shape), self.dtype)
+        if len(samples) <= 64:
+            self._predict_part(program, samples, outputs, 0)
+            return outputs
+        size = max(64, min(CALL_VALUES // program.input_size, 2 * CALL_COST // program.cost))
+        for first in range(0, len(samples), size):
+            part = slice(first, first + size)
+            self._predict_part(program, samples[part], outputs[part], first)
+        return outputs
+
+    def _predict_part(self, program: Program, part: Samples, outputs: Array, first: int) -> None:
+        items = items_of(part, self.dtype)
+        if not self.engine.predict(program, items, outputs, None):
+            require_finite("x", items, program.input_shape, first)
+
+    def task(
+        self,
+        x: Any,
+        y: Any,
+        loss: Loss,
+        *,
+        training: bool = False,
+        steps: int | None = None,
+        warm_up: int = 0,
+        depth: int | None = None,
+        prefix: str = "",
+    ) -> Task:
+        """Checks data and attaches a loss. With `steps`, a sample is that many consecutive rows."""
+        x_name, y_name = (prefix + name for name in (("rows", "targets") if steps else "xy"))
+        samples = as_samples(x_name, x)
+        shape = (steps, *samples.shape[1:]) if steps else samples.shape[1:]
+        program, objective = loss.attach(self.architecture.program(shape, training, bool(steps)))
+        warm_up = whole_number("warm_up", warm_up, least=0)
+        if warm_up and len(program.output_shape) < 2:
+            raise ValueError("warm_up needs an output for each step: set return_sequences=True")
+        if warm_up >= program.output_shape[0]:
+            raise ValueError(f"warm_up={warm_up} leaves none of {program.output_shape[0]} steps")
+        objective = objective._replace(
+            warm_up=warm_up, depth=0 if depth is None else whole_number("depth", depth)
+        )
+        target_shape = (len(samples), *program.output_shape[bool(steps) :])
+        targets = target_items(y_name, y, target_shape, self.dtype)
+        loss.check_targets(targets.values)
+        return Task(program, objective, finite_items(x_name, samples, self.dtype), targets)
