@@ -58,6 +58,7 @@ def test_without_time_rows_keep_their_order_and_gaps(read):
     table = read("x", "3", "", "1", "1")
     assert isinstance(table.index, pd.RangeIndex)
     assert_array_equal(table.x, [3, np.nan, 1, 1])
+    assert_array_equal(read("x,y", "1,2", "NA,NA", "3,4", "5,6", "7,8", "").y, [2, np.nan, 4, 6, 8])
     frame = pd.DataFrame({"x": [2, None, 1], "y": [True, None, False], "z": list("abc")})
     assert_array_equal(read_table(frame), [[2, 1], [np.nan, np.nan], [1, 0]])
 
@@ -87,6 +88,10 @@ def test_frames_of_other_types():
     [
         (["x,y", "1,2", "oops,3", "2,4"], "line 3: 'oops' in column 'x' is not a number"),
         (["x,y", "1,2", "1e999,3"], "line 3: '1e999' in column 'x' is infinite"),
+        (["date,x", "2024-01-02,1,5"], "line 2: .* has 3 fields where 2"),
+        (["x\ty", "999\t1", "1.001\t2"], "line 3: '1.001' .*--decimal"),
+        (["time,x", "0,1", "1700000000,2", "1700000060,3"], "line 2: '0' .* far from the others"),
+        (["date,x", "240115,1"], "line 2: '240115' in column 'date' is not a date"),
         (["x,x", "1,2"], "several columns are named 'x'"),
         (["date,x", "2020-01-01,a"], "no numeric column"),
         (["date,x", "2020Q1,1", "2020Q2,2"], "line 2: '2020Q1' in column 'date' is not a date"),
@@ -97,3 +102,15 @@ def test_frames_of_other_types():
 def test_refusals(read, lines, message):
     with pytest.raises(ValueError, match=message):
         read(*lines)
+
+
+@pytest.mark.parametrize("clock", ["100100", "1001"])
+def test_a_time_of_day_in_digits_beside_dates_that_never_repeat(read, clock):
+    table = read("date,time,x", f"20240115,{clock},1", f"20240116,{clock.replace('1', '2')},2")
+    assert list(table.index) == [datetime(2024, 1, 15, 10, 1), datetime(2024, 1, 16, 20, 2)]
+
+
+def test_row_labels_that_the_header_leaves_out(read):
+    assert read('"x","y"', '"1",5,6', '"2",7,8').to_dict("list") == {"x": [5, 7], "y": [6, 8]}
+    table = read("x,y", "2024-01-02,1,2")
+    assert table.to_dict("index") == {datetime(2024, 1, 2): {"x": 1, "y": 2}}

@@ -59,8 +59,14 @@ def find_layout(lines: list[str]) -> Layout:
 
     top = max(headers, key=lambda i: (count_roles(rows[i]), sum(map(bool, rows[i])), -i))
     names, symbols = rows[top], [""] * width
-    if len(names) == width - 1 and any(row[-1] for row in body):
-        names = ["", *names]  # R leaves the column of row names out of the header
+    if any(cell for row in body for cell in row[len(names) :]):
+        # R and pandas may leave the row labels out of the header. Any other surplus is a fault.
+        has_time = "time" in map(role_of, names)
+        labelled = re.match(r'"\d+"', lines[-1]) or (is_date(body[-1][0]) and not has_time)
+        if labelled and len(names) == width - 1:
+            names = ["", *names]
+        else:
+            width = len(names)
     start = top + 1
     while (
         start < first and not kinds(rows[start])[0] and any(c not in MISSING for c in rows[start])

@@ -56,7 +56,11 @@ def find_decimal(sheet: Sheet, columns: list[Column], decimal: str | None) -> st
     if fits["."] != fits[","]:
         return max(fits, key=fits.__getitem__)
     # Yen and silver are quoted as 151.234; that is in doubt only where commas may be decimal.
-    if sheet.separator != ";" and not any("," in cell for cell in cells):
+    if (
+        sheet.separator != ";"
+        and "," not in "".join(cells)
+        and not any(map(_crosses_1000, columns))
+    ):
         return "."
     for column in columns:
         for mark in ".,":
@@ -66,6 +70,14 @@ def find_decimal(sheet: Sheet, columns: list[Column], decimal: str | None) -> st
         doubt = f"may have a decimal mark or a thousands mark; say which with {_OPTION}"
         sheet.refuse(column, matches(column.cells, _EITHER_WAY), doubt)
     return "."
+
+
+def _crosses_1000(column: Column) -> bool:
+    """Whether the column runs like 998, 999, 1.001, 1.002."""
+    sample = column.sample()
+    whole = [int(cell) for cell in sample if cell.isdecimal()]
+    marked = [float(cell) for cell in sample if re.fullmatch(r"\d+\.\d{3}", cell)]
+    return bool(whole and marked) and 1000 > max(whole) > 50 * max(marked)
 
 
 def read_numbers(sheet: Sheet, column: Column, decimal: str) -> Floats:

@@ -95,6 +95,8 @@ def _to_arrow(series: "pd.Series") -> pa.ChunkedArray:
     """The values as numbers, times or text."""
     if isinstance(series.dtype, pd.PeriodDtype):
         series = series.dt.to_timestamp()
+    elif series.dtype.kind == "m":
+        series = series.astype("string").str.removeprefix("0 days ")
     try:
         cells = pa.table([pa.array(series, from_pandas=True)], ["cells"])[0]
         if pa.types.is_date(cells.type):
@@ -103,11 +105,10 @@ def _to_arrow(series: "pd.Series") -> pa.ChunkedArray:
             return cells
         if pa.types.is_floating(cells.type) or pa.types.is_boolean(cells.type):
             return cells.cast(pa.float64())
-        if not pa.types.is_duration(cells.type):
-            return tidy_text(cells.cast(pa.string()))
+        return tidy_text(cells.cast(pa.string()))
     except (pa.ArrowException, OverflowError):
-        pass  # mixed objects are read as the text that they print as
-    return tidy_text(pa.chunked_array([pa.array(series.astype("string"))]).cast(pa.string()))
+        # Mixed objects are read as the text that they print as.
+        return tidy_text(pa.chunked_array([pa.array(series.astype("string"))]).cast(pa.string()))
 
 
 def _rename(sheet: Sheet, names: Sequence[str]) -> None:

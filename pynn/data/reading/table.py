@@ -35,9 +35,11 @@ def read_table(
         return source.copy(deep=False)
     sheet = open_sheet(source, columns, symbol)
     timeline, rest = find_timeline(sheet)
-    # Without times, only a row's place says that a value is missing there.
-    if timeline or (sheet.separator and len(sheet.columns) > 1):
-        sheet.drop(sheet.empty_rows(sheet.columns), "empty row{s}")
+    empty = sheet.empty_rows(sheet.columns)
+    if not timeline and not (sheet.separator and empty.mean() > 0.4) and not empty.all():
+        # Unless the file is double-spaced, a row's place is all that says its values are missing.
+        empty[: np.flatnonzero(~empty)[-1]] = False
+    sheet.drop(empty, "empty row{s}")
     numeric = [column for column in rest if is_numeric(column)]
     mark = find_decimal(sheet, numeric, decimal)
     read = {column: read_numbers(sheet, column, mark) for column in numeric}

@@ -13,6 +13,7 @@ from pynn.data.reading.numbers import is_numeric, read_numbers
 from pynn.data.reading.sheet import Column, Sheet
 
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
+_DATE_NAME = "(?i)date|datum"
 _HEAD = 500
 _EXCEL_DAYS_TO_1970 = 25_569
 
@@ -67,8 +68,10 @@ def find_timeline(sheet: Sheet) -> tuple[Timeline | None, list[Column]]:
         found.append(Timeline("parts", [named[part] for part in _PARTS[:count]]))
     if not found:
         for column in sheet.columns:
-            if role_of(column.name) == "time" and column.sample() and not is_numeric(column):
-                sheet.refuse(column, ~sheet.empty_rows([column]), "is not a date")
+            is_dated = not is_numeric(column) or re.search(_DATE_NAME, column.name)
+            if role_of(column.name) == "time" and is_dated:
+                problem = "is not a date in a known form, such as 2024-01-31 or 20240131"
+                sheet.refuse(column, ~sheet.empty_rows([column]), problem)
         return None, sheet.columns
     best = max(found, key=Timeline.merit)
     used = [c for line in found if line is best or line.kind != "parts" for c in line.columns[:1]]
@@ -96,7 +99,7 @@ def _kind(sheet: Sheet, column: Column) -> str:
             return "date"
         if _mostly(column, r"-?\d{9,19}(\.\d+)?|\d[.,]\d+[Ee]\+(09|1\d)"):
             return "epoch"
-        if re.search("(?i)date|datum", column.name) and _mostly(column, r"[2-6]\d{4}([.,]\d+)?"):
+        if re.search(_DATE_NAME, column.name) and _mostly(column, r"[2-6]\d{4}([.,]\d+)?"):
             return "serial"
     return ""
 
@@ -109,10 +112,10 @@ def _clock_columns(sheet: Sheet, dates: Column, named: dict[str, Column]) -> lis
     for column in timed + following:
         if _mostly(column, r"\d\d?:\d\d.*|000000"):
             return [column]
-    # Bare digits are a time of day only where the dates need one, or where they never change.
+    # Bare digits are a time of day where the dates need one, or the name leaves no doubt.
     for column in timed if sheet.has_header else following:
-        fixed = sheet.has_header and len(column.name) > 2 and _count_distinct([column]) == 1
-        if (repeats or fixed) and _mostly(column, r"\d{1,6}(\.0)?"):
+        is_named = sheet.has_header and column.name.lower() not in ("t", "ts", "data")
+        if (repeats or is_named) and _mostly(column, r"\d{1,6}(\.0)?"):
             return [column]
     if "hour" in named and _count_distinct([dates, named["hour"]]) > _count_distinct([dates]):
         return [named[part] for part in ("hour", "minute") if part in named]

@@ -35,6 +35,7 @@ _DATE = re.compile(
     r"|(\d{4})[-/](\d\d)|(\d{4})(\d\d)(\d\d))",
     re.IGNORECASE,
 )
+_DECADE = 3653 * 86_400
 _LONGEST = 1000
 _CLOCK_START = r"[ T_]\d{6}|[ T_]\d\d?[- ]?[AaPp][Mm]"
 _OPTION = "dayfirst=True (--dayfirst) or dayfirst=False (--monthfirst)"
@@ -79,7 +80,7 @@ def read_epochs(sheet: Sheet, column: Column) -> Micros:
     if unusual.any():
         # Near 1970 size tells no unit, so there must be one unit and no stray value.
         per_second[:] = per_second.max()
-        if (np.diff(values) < 0).any() and (np.diff(values) > 0).any():
+        if (np.diff(np.sort(values / per_second)) > _DECADE).any():
             sheet.refuse(column, unusual, "is a timestamp far from the others")
     micros: Floats = np.where(per_second > SECOND, values / 1000, values * (SECOND / per_second))
     return np.rint(micros).astype(np.int64)
