@@ -23,6 +23,7 @@ WARM_UP = 3 * _MACD_SLOW
 
 
 @cython.final
+@cython.auto_pickle(True)
 cdef class Rsi:
     """Wilder's RSI, started from the plain mean of the first `period` changes."""
 
@@ -64,6 +65,7 @@ cdef class Rsi:
 
 
 @cython.final
+@cython.auto_pickle(True)
 cdef class Macd:
     """The difference of two EMAs started from the first price, and its simple mean."""
 
@@ -113,6 +115,7 @@ cdef class Macd:
 
 
 @cython.final
+@cython.auto_pickle(True)
 cdef class BarFeatures:
     """Unscaled features, bar by bar; NaN for the first WARM_UP bars.
 

@@ -33,7 +33,7 @@ def add_reader_options(parser: argparse.ArgumentParser) -> None:
         "--columns",
         type=lambda text: [name.strip() for name in text.split(",")],
         metavar="A,B",
-        help="the names of the file's columns, in order",
+        help="a name for each of the file's columns, with _ to leave one out",
     )
 
 

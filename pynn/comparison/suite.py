@@ -4,13 +4,12 @@ import re
 import tomllib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
-from difflib import get_close_matches
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from pynn import layers, optimizers
-from pynn.data.arrays import whole_number
+from pynn.checks import one_of, whole_number
 from pynn.files import PathLike
 
 FORMAT = 1
@@ -74,7 +73,7 @@ def load_suite(
     if suite is not None and config is not None:
         raise ValueError("give a suite or a config file, not both")
     if config is None:
-        suite = _known("suite", "windowed" if suite is None else suite, SUITES)
+        suite = one_of("suite", "windowed" if suite is None else suite, SUITES)
         content = (resources.files("pynn.comparison") / "suites" / f"{suite}.toml").read_bytes()
     else:
         content = Path(config).read_bytes()
@@ -87,7 +86,7 @@ def load_suite(
     if isinstance(names, str):
         names = [name.strip() for name in names.split(",")]
     # The baselines always run, so naming one is no mistake.
-    chosen = [_known("model", name, specs) for name in names if name not in BASELINES]
+    chosen = [one_of("model", name, specs) for name in names if name not in BASELINES]
     if not chosen:
         raise ValueError(f"name at least one network of: {', '.join(specs)}")
     overrides = {"epochs": epochs, "patience": patience, "updates": updates}
@@ -103,11 +102,11 @@ def load_suite(
 
 
 def _parse(document: dict[str, Any]) -> dict[str, ModelSpec]:
-    _table(document, "the top level", ("format", "training", "models"))
+    _table(document, "top-level", ("format", "training", "models"))
     if document.get("format", FORMAT) != FORMAT:
         raise ValueError(f"it has format {document['format']!r}; this pynn reads format {FORMAT}")
     settings = dict(_table(document.get("training", {}), "[training]"))
-    kind = _known("training.kind", settings.pop("kind", "windowed"), SUITES)
+    kind = one_of("training.kind", settings.pop("kind", "windowed"), SUITES)
     length = {"epochs": 30, "patience": 5} if kind == "windowed" else {"updates": 200}
     defaults = _updated(Training({"type": "Adam"}, kind), length, "")
     training = _updated(defaults, settings, "training.")
@@ -161,7 +160,7 @@ def _updated(training: Training, changes: dict[str, Any], prefix: str) -> Traini
             except (TypeError, ValueError) as error:
                 raise ValueError(f"{prefix}{key}: {error}") from error
         elif key == "loss":
-            checked[key] = _known(prefix + key, value, ("mse", "mae", "huber"))
+            checked[key] = one_of(prefix + key, value, ("mse", "mae", "huber"))
         else:
             checked[key] = whole_number(prefix + key, value, least=0 if key == "warm_up" else 1)
     if "epochs" in changes and "updates" in changes:
@@ -175,13 +174,5 @@ def _table(value: Any, where: str, keys: Collection[str] | None = None) -> dict[
     if not isinstance(value, dict):
         raise ValueError(f"{where} must be a table, not {value!r}")
     for key in value if keys else ():
-        _known(f"key in {where}", key, keys or ())
+        one_of(f"{where} key", key, keys or ())
     return value
-
-
-def _known(what: str, name: Any, names: Collection[str]) -> str:
-    if isinstance(name, str) and name in names:
-        return name
-    close = get_close_matches(str(name), names, n=1)
-    advice = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"
-    raise ValueError(f"unknown {what}: {name!r}; {advice}")

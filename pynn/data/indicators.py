@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pynn.checks import whole_number
 from pynn.data import _series
-from pynn.data.arrays import Floats, Rows, finite_series, whole_number
+from pynn.data.arrays import Floats, Rows, finite_series
 
 __all__ = ["macd", "rsi", "zigzag"]
 

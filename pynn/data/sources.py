@@ -2,14 +2,10 @@
 
 from typing import Any
 
-import pandas as pd
-
 from pynn.data.dataset import Dataset
 from pynn.data.reading import read_bars, read_table
+from pynn.data.reading.sources import Source
 from pynn.data.recipe import Recipe
-from pynn.files import PathLike
-
-Source = PathLike | pd.DataFrame
 
 
 def load_dataset(
