@@ -56,6 +56,11 @@ def test_the_confidence_set_keeps_equals_and_twins_and_drops_the_worse():
     assert bootstrap.better_than("ridge", ["twin", "equal", "constant"])[0] == []
 
 
+def test_a_lead_that_never_varies_counts():
+    bootstrap = Bootstrap({"constant": np.ones(100), "ridge": np.zeros(100)}, 2)
+    assert bootstrap.better_than("constant", ["ridge"]) == (["ridge"], 0)
+
+
 def test_the_luckiest_of_many_equal_models_is_not_called_better():
     noise = np.random.default_rng(2).standard_normal((30, 400))
     noise -= noise.mean(axis=1, keepdims=True)
@@ -88,7 +93,14 @@ def test_the_control_trains_networks_only_while_a_claim_stands():
 
 @pytest.mark.parametrize(
     ("points", "spread", "paid"),
-    [(None, None, 0), (0, None, 0), (12, None, 12e-5), (12, 2e-4, 2e-4)],
+    [
+        (None, None, 0),
+        (0, None, 0),
+        (12, None, 12e-5),
+        (12, 2e-4, 2e-4),
+        (3e-5, None, 3e-5),
+        (1.2, None, 0),
+    ],
 )
 def test_trading_fills_at_the_next_open_and_pays_the_spread(points, spread, paid):
     bars = simulated_bars(800, 0, momentum).round(5)
@@ -102,4 +114,4 @@ def test_trading_fills_at_the_next_open_and_pays_the_spread(points, spread, paid
         total -= abs(wanted - held) * paid / 2 / opens[row + 1]
         held = wanted
     assert trading.summary["return"] == pytest.approx(total - paid / 2 / opens[-1])
-    assert (trading.summary["costs"] == "before costs") == (not paid)
+    assert trading.summary["costs"].startswith("before costs") == (not paid)

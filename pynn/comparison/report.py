@@ -50,10 +50,12 @@ def _verdict(results: Results) -> Iterator[str]:
     verdict, data = results["verdict"], results["data"]
     yield _tag("p", f"{data['name']} · {wording.task(results)}", "quiet")
     yield f'<section class="verdict {verdict["outcome"].replace(" ", "-")}">'
-    heading, text = verdict["text"].split(": ", 1)
+    opening, *others = verdict["sentences"]
+    heading, text = opening.split(": ", 1)
     yield _tag("h1", heading)
     starts_with_a_name = text.split()[0].rstrip(",") in results["models"]
     yield _tag("p", text if starts_with_a_name else text[0].upper() + text[1:], "text")
+    yield from (_tag("p", sentence, "text") for sentence in others)
     if verdict["caveat"]:
         yield _tag("p", verdict["caveat"], "quiet")
     yield "</section>"
@@ -79,7 +81,7 @@ def _market(results: Results, pictures: Pictures) -> Iterator[str]:
     if not (control := results["control"]):
         return
     yield _tag("h2", "The control: coin-flipped prices")
-    exact = control["p_value_is_exact"]
+    exact, trained = control["p_value_is_exact"], control["copies_with_networks"] or "none"
     yield _tag(
         "p",
         "Each copy mirrors every bar, or not, on the toss of a coin. That keeps the volatility and "
@@ -90,7 +92,7 @@ def _market(results: Results, pictures: Pictures) -> Iterator[str]:
     if not exact:
         yield _tag(
             "p",
-            f"Ridge ran on every copy, and the networks on {control['copies_with_networks']}: "
+            f"Ridge ran on every copy, and the networks on {trained}: "
             "a claim of skill was already ruled out, and they can only raise a copy's score.",
             "quiet",
         )
@@ -110,7 +112,8 @@ def _learning(pictures: Pictures) -> Iterator[str]:
     if "loss" in pictures:
         yield _tag("h2", "Learning")
         yield _tag(
-            "p", "The last fold, with a line for each seed. Each run keeps its dot's weights."
+            "p",
+            "The last fold, with a line for each seed. The weights at the dot are the ones kept.",
         )
         yield _image(pictures["loss"], "Training and validation loss by epoch")
         yield _image(pictures["accuracy"], "Training and validation accuracy by epoch")
@@ -122,21 +125,26 @@ def _learning(pictures: Pictures) -> Iterator[str]:
 
 def _details(results: Results) -> Iterator[str]:
     data, statistics = results["data"], results["statistics"]
-    yield _tag("h2", "By target and by fold")
-    rows = [["model"]]
+    yield _tag("h2", "By target, fold and seed")
+    tests = {name: results["models"][name]["test"] for name in wording.ranked(results)}
+    by_target, by_fold = [["model"]], [["model"]]
     for target in data["targets"]:
-        rows[0] += [f"MSE of {target}", "95% interval"]
+        by_target[0] += [f"MSE of {target}", "95% interval"]
     folds = [["fold", "training rows", "validation rows", "test rows", "tested from", "to"]]
     for number, fold in enumerate(data["folds"], 1):
-        rows[0].append(f"fold {number}")
+        by_fold[0].append(f"MSE in fold {number}")
         folds.append([str(number), *(v if isinstance(v, str) else f"{v:,}" for v in fold.values())])
-    for name in wording.ranked(results):
-        test = results["models"][name]["test"]
-        rows.append([name])
+    by_fold[0].append("best to worst seed")
+    for name, test in tests.items():
+        by_target.append([name])
         for score in test["targets"].values():
-            rows[-1] += [wording.number(score["mse"]), wording.interval(score["mse_interval"])]
-        rows[-1] += ["-" if mse is None else wording.number(mse) for mse in test["mse_by_fold"]]
-    yield _table(rows)
+            by_target[-1] += [wording.number(score["mse"]), wording.interval(score["mse_interval"])]
+        scores = ("-" if mse is None else wording.number(mse) for mse in test["mse_by_fold"])
+        seeds = test["mse_by_seed"]
+        spread = wording.interval([min(seeds), max(seeds)]) if len(seeds) > 1 else "-"
+        by_fold.append([name, *scores, spread])
+    yield _table(by_target)
+    yield _table(by_fold)
     p_values = ", ".join(
         f"{name} {'< 0.001' if p < 0.001 else format(p, '.3f')}"
         for name, p in statistics["p_values"].items()

@@ -34,7 +34,8 @@ class Ridge:
         total = np.repeat(self.intercept[:, None], span, axis=1)
         for step, feature in np.ndindex(self.weights.shape[:2]):
             total += self.weights[step, feature, :, None] * series[feature, step : step + span]
-        return np.take(total.T, rows - rows[0], axis=0)
+        outputs: Floats = total.T[rows - rows[0]]
+        return outputs
 
 
 def fit_ridge(split: Split) -> Ridge:

@@ -69,12 +69,15 @@ class Bootstrap:
     def better_than(self, baseline: str, names: list[str]) -> tuple[list[str], float]:
         """Which of `names` beat the baseline at a family-wise 5%, and Hansen's SPA p-value."""
         benchmark = self.losses[baseline]
-        names = [name for name in names if np.ptp(self.losses[name] - benchmark) > 0]
-        if not names or self.block == len(benchmark):
-            return [], 1.0
-        rivals = np.column_stack([self.losses[name] for name in names])
-        test = SPA(benchmark, rivals, self.block, RESAMPLES, bootstrap="circular", seed=0)
-        test.compute()
-        better = [names[index] for index in np.asarray(test.better_models(LEVEL))]
-        ahead = [name for name in better if self.losses[name].mean() < benchmark.mean()]
-        return ahead, float(test.pvalues["consistent"])
+        ahead = [name for name in names if self.losses[name].mean() < benchmark.mean()]
+        # A lead that never varies cannot be studentized, and needs no test.
+        tested = [name for name in names if np.ptp(self.losses[name] - benchmark) > 0]
+        better = {name for name in ahead if name not in tested}
+        p_value = 0.0 if better else 1.0
+        if tested and self.block < len(benchmark):
+            rivals = np.column_stack([self.losses[name] for name in tested])
+            test = SPA(benchmark, rivals, self.block, RESAMPLES, bootstrap="circular", seed=0)
+            test.compute()
+            better |= {tested[index] for index in np.asarray(test.better_models(LEVEL))}
+            p_value = min(p_value, float(test.pvalues["consistent"]))
+        return [name for name in ahead if name in better], p_value

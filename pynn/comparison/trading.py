@@ -13,6 +13,8 @@ from pynn.data.arrays import Floats
 
 # A test of the mean over more lags than this costs more than it tells.
 MOST_LAGS = 500
+# A spread of more than this many typical bar moves is not a price; it may be in pips.
+WIDEST_SPREAD_IN_MOVES = 10
 
 
 @dataclass(frozen=True)
@@ -23,17 +25,21 @@ class Trading:
 
 
 def spreads_of(bars: pd.DataFrame, spread: float | None) -> tuple[Floats | None, str]:
-    """Each bar's spread in price units, or None where it is unknown; and where it came from."""
+    """Each bar's spread in price units, or None where it is unknown; and words for the report."""
     if spread is not None:
-        return np.full(len(bars), spread), f"after a spread of {spread:g}"
+        return np.full(len(bars), spread), f"after a spread of {_decimal(spread)}"
     if "spread" not in bars or not (bars["spread"] > 0).any():
         return None, "before costs"
     quoted = bars["spread"].ffill().bfill().to_numpy(np.float64).clip(0)
-    if (quoted == quoted.round()).all():  # MetaTrader's points; a price would have a fraction
-        if not bars.attrs.get("point"):
-            return None, "before costs"
+    if (quoted == quoted.round()).all() and bars.attrs.get("point"):  # MetaTrader's points
         quoted = quoted * bars.attrs["point"]
-    return quoted, f"after the file's spread (mean {quoted.mean():.3g})"
+    elif np.median(quoted) > WIDEST_SPREAD_IN_MOVES * bars["close"].diff().abs().mean():
+        return None, "before costs (the file's spread is in unknown units: give --spread)"
+    return quoted, f"after the file's spread (mean {_decimal(quoted.mean())})"
+
+
+def _decimal(price: float) -> str:
+    return np.format_float_positional(price, 3, fractional=False, trim="-")
 
 
 def trade(trial: Trial, model: str, spread: float | None, block_rows: int) -> Trading:

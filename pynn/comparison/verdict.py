@@ -43,7 +43,7 @@ def judge(
         )
     skill = bool(claims) and (control is None or control["passed"])
     above_ridge = [name for name in claims if name in beating["ridge"]]
-    verdict = {
+    verdict: dict[str, Any] = {
         "outcome": "skill" if skill else "no skill detected" if enough else "too little data",
         "skill": skill,
         "best": ranked[0],
@@ -64,8 +64,12 @@ def judge(
         "block_rows": bootstrap.block_rows,
         "p_values": {baseline: p_value for baseline, (_, p_value) in tests.items()},
     }
-    opening = _skill(verdict, statistics, control, models)
-    verdict["text"] = " ".join([opening, _ranking(verdict), *_learning(verdict)])
+    verdict["sentences"] = [
+        _skill(verdict, statistics, control, models),
+        _ranking(verdict),
+        _learning(verdict, networks),
+    ]
+    verdict["text"] = " ".join(verdict["sentences"])
     verdict["caveat"] = ZIGZAG_CAVEAT if recipe.label == "zigzag" and not skill else None
     return {"verdict": verdict, "statistics": statistics, "control": control}
 
@@ -94,35 +98,37 @@ def _skill(
             f"{copies} coin-flipped copies of these prices (p = {control['p_value']:.2g})."
         )
     typical = control["ridge_accuracies"]
-    chance = f"; ridge gets {median(typical):.0%} there" if typical else ""
+    chance = f", against {median(typical):.0%} for ridge on the copies" if typical else ""
     at_least = "" if control["p_value_is_exact"] or control["matched"] == copies else "at least "
     return (
-        f"No skill detected: {name} beats the constant and persistence baselines, with "
-        f"{models[name]['test']['accuracy']:.0%} of directions right, but models do as well on "
-        f"{at_least}{control['matched']} of {copies} coin-flipped copies of these prices, which "
-        f"hold nothing to predict{chance}."
+        f"No skill detected: {name} beats the constant and persistence baselines, but "
+        f"{at_least}{control['matched']} of {copies} coin-flipped copies of these prices, with "
+        f"nothing in them to predict, score as well (it gets "
+        f"{models[name]['test']['accuracy']:.0%} of directions right{chance})."
     )
 
 
 def _ranking(verdict: dict[str, Any]) -> str:
     best = verdict["best"]
     if verdict["outcome"] == "too little data":
-        return f"The lowest error is that of {best}, but the order of the models may be luck."
+        return f"The best score goes to {best}, but the order of the models may be luck."
     tied = [name for name in verdict["indistinguishable"] if name != best]
     standing = f"which cannot be told apart from {_listed(tied)}" if tied else "clear of the rest"
     winners = verdict["better_than_every_baseline"]
     return (
-        f"The lowest error is that of {best}, {standing}; "
+        f"The best model is {best}, {standing}; "
         f"{_who(winners or ['no network'], 'beat')} every baseline, ridge included."
     )
 
 
-def _learning(verdict: dict[str, Any]) -> list[str]:
+def _learning(verdict: dict[str, Any], networks: list[str]) -> str:
     overfit, diverged = verdict["overfit"], verdict["diverged"]
-    if not verdict["best_network"]:
-        return ["Every network diverged."]
+    if not networks:
+        return "Every network diverged."
+    if len(overfit) == len(networks) > 1 and not diverged:
+        overfit = ["every network"]
     opening = f"In training, {_who(overfit or ['no network'], 'overfit')}"
-    return [opening + (f"; {_listed(diverged)} diverged, and went unscored." if diverged else ".")]
+    return opening + (f"; {_listed(diverged)} diverged, and went unscored." if diverged else ".")
 
 
 def _who(names: list[str], verb: str) -> str:

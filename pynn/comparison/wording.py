@@ -79,7 +79,7 @@ def trading(results: Results) -> str:
         return ""
     low, high = summary["return_interval"]
     gross = ""
-    if summary["costs"] != "before costs":
+    if summary["costs"].startswith("after"):
         gross = f", and {summary['return_before_costs']:+.1%} before costs"
     return (
         f"Trading the direction of {summary['model']} at the next open would have made "

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, as_completed
 from typing import Any
@@ -89,6 +90,10 @@ class DaskWorkers:
         self.dask: Any = distributed
         self.device = device
         self.client = self.dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        if not self.client.nthreads():
+            warnings.warn(
+                f"the cluster at {address} has no workers yet; runs will wait", stacklevel=3
+            )
 
     def run(self, jobs: dict[str, Job]) -> Iterator[tuple[str, Run]]:
         """Yield each job's key and result, as soon as it is finished."""
