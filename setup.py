@@ -105,6 +105,10 @@ class BuildWithOpenMP(build_ext):
         return flags
 
 
+# A device compiles its kernels at run time, so their text ships in the package.
+for source in [SOURCES / "formulas.h", *SOURCES.glob("opencl/*.cl")]:
+    write_if_changed(Path("pynn/backends/opencl/_sources", source.name), source.read_text())
+
 setup(
     ext_modules=[
         *cores(),

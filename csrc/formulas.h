@@ -122,9 +122,9 @@ FORMULA real updated_weight(UpdateRule rule, real rate, real w, real g, real *me
     g = bounded(g, -rule.clip_value, rule.clip_value);
     *square = rule.square_decay * *square + rule.square_gain * g * g;
     real step = rate / (MATH(sqrt)(*square + rule.inner_epsilon) + rule.outer_epsilon);
-    real push = g * (rule.scales_last ? rule.mean_gain : step);
+    real push = g * (rule.scales_last > 0 ? rule.mean_gain : step);
     *mean = rule.momentum * *mean + push;
-    real move = rule.nesterov ? rule.momentum * *mean + push : *mean;
-    return w - rule.shrink * w - move * (rule.scales_last ? step : 1);
+    real move = rule.nesterov > 0 ? rule.momentum * *mean + push : *mean;
+    return w - rule.shrink * w - move * (rule.scales_last > 0 ? step : 1);
 }
 #endif

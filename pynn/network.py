@@ -16,9 +16,7 @@ from pynn.losses import Loss, MeanSquaredError
 from pynn.optimizers import Adam, Optimizer
 from pynn.samples import Samples, as_samples, finite_items, items_of, require_finite, target_items
 
-# One call to a back end stays within these, so that memory is bounded and Ctrl-C is heard.
-CALL_VALUES = 1 << 21
-CALL_COST = 1 << 33
+CALL_VALUES = 1 << 21  # of input, converted at a time, so that prediction's memory is bounded
 
 
 class Network:
@@ -94,7 +92,8 @@ class Network:
         if len(samples) <= 64:
             self._predict_part(program, samples, outputs, 0)
             return outputs
-        size = max(64, min(CALL_VALUES // program.input_size, 2 * CALL_COST // program.cost))
+        size = min(CALL_VALUES // program.input_size, 2 * self.engine.call_cost // program.cost)
+        size = max(64, size)
         for first in range(0, len(samples), size):
             part = slice(first, first + size)
             self._predict_part(program, samples[part], outputs[part], first)

@@ -10,7 +10,7 @@ from pynn.arrays import Array
 from pynn.backends.engine import Pending, Task, Trainer
 from pynn.errors import DivergenceError
 from pynn.losses import accuracy
-from pynn.network import CALL_COST, Network
+from pynn.network import Network
 
 MOST_UPDATES_A_CALL = 4096
 
@@ -83,8 +83,8 @@ def train(network: Network, course: Course, history: History, progress: bool) ->
 def _start_updates(
     network: Network, course: Course, trainer: Trainer, order: Array, bar: Any
 ) -> Iterator[Pending]:
-    updates = min(MOST_UPDATES_A_CALL, CALL_COST // (course.batch * course.task.program.cost))
-    size = max(1, updates) * course.batch
+    updates = network.engine.call_cost // (course.batch * course.task.program.cost)
+    size = max(1, min(updates, MOST_UPDATES_A_CALL)) * course.batch
     for first in range(0, len(order), size):
         part = order[first : first + size]
         count = -(-len(part) // course.batch)

@@ -41,6 +41,8 @@ class Derivatives(NamedTuple):
 class Engine(Protocol):
     """One model's weights and optimiser moments on one device."""
 
+    call_cost: int  # the multiply-adds that one call should stay within, so that Ctrl-C is heard
+
     def read(self) -> Array:
         """(3, parameters): the weights and two moments. It may be a view: do not change it."""
 

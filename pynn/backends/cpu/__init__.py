@@ -17,6 +17,8 @@ PlanKey = tuple[Program, int, int, Objective | None, bool, bool]
 
 
 class CpuEngine:
+    call_cost = 1 << 33
+
     def __init__(self, values: Array) -> None:
         self._core = isa.load_core(isa.CHOSEN, 8 * values.itemsize)
         self._values = np.array(values, order="C")

@@ -1,0 +1,115 @@
+/* Matrix products. A work-group makes a TILE x TILE block of C, 4 x 4 values to a work-item. */
+#define TILE (4 * SIDE)
+#define TILE_PITCH (SIDE + 1) /* in fours; the spare one spreads a column over the banks */
+
+/* A matrix as (lines, depth). Lines from `first_lines` on come from `second`, and the line at
+ * `ones` is all ones: so [x, h, 1] gives the kernels' and the bias's gradients in one product. */
+typedef struct {
+    Input first, second;
+    int line_stride, step, first_lines, second_step, ones, lines;
+} Operand;
+
+/* Neighbouring work-items read neighbouring values, whichever way the matrix lies. */
+static inline int2 place_in_tile(Operand m, int part) {
+    int item = get_local_id(0) + part * GROUP;
+    return m.step == 1 ? (int2)(item / SIDE, item % SIDE) : (int2)(item % TILE, item / TILE);
+}
+
+static inline void fetch(Operand m, int corner, int done, int stop, real *values) {
+    UNROLL for (int part = 0; part < 4; part++) {
+        int2 place = place_in_tile(m, part);
+        int line = corner + place.x, k = done + place.y;
+        Input at = line < m.first_lines ? m.first + (line * m.line_stride + k * m.step)
+                                        : m.second + (line - m.first_lines + k * m.second_step);
+        values[part] = line >= m.lines || k >= stop ? 0 : line == m.ones ? 1 : *at;
+    }
+}
+
+/* An item's four lines lie SIDE apart in C, and side by side here. */
+static inline void stage(Operand m, const real *values, __local real4 *tile) {
+    UNROLL for (int part = 0; part < 4; part++) {
+        int2 place = place_in_tile(m, part);
+        ((__local real *)tile)[(place.y * TILE_PITCH + place.x % SIDE) * 4 + place.x / SIDE] = values[part];
+    }
+}
+
+static inline void multiply_tile(Operand a, Operand b, int2 corner, int done, int stop,
+                                 __local real4 *a_tile, __local real4 *b_tile, real4 *sums) {
+    int down = get_local_id(0) / SIDE, across = get_local_id(0) % SIDE;
+    real a_next[4], b_next[4];
+    fetch(a, corner.x, done, stop, a_next);
+    fetch(b, corner.y, done, stop, b_next);
+    for (; done < stop; done += SIDE) {
+        stage(a, a_next, a_tile);
+        stage(b, b_next, b_tile);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        fetch(a, corner.x, done + SIDE, stop, a_next);
+        fetch(b, corner.y, done + SIDE, stop, b_next);
+        UNROLL for (int four = 0; four < SIDE; four += 4) {
+            if (done + four >= stop) break;
+            UNROLL for (int k = four; k < four + 4; k++) {
+                real4 left = a_tile[k * TILE_PITCH + down], right = b_tile[k * TILE_PITCH + across];
+                sums[0] = fma((real4)left.x, right, sums[0]);
+                sums[1] = fma((real4)left.y, right, sums[1]);
+                sums[2] = fma((real4)left.z, right, sums[2]);
+                sums[3] = fma((real4)left.w, right, sums[3]);
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+}
+
+static inline int2 corner_of(int block, int columns) {
+    int across = (columns + TILE - 1) / TILE;
+    return (int2)(block / across, block % across) * TILE;
+}
+
+/* Writes an item's four values of one row, each on top of `start` if there is one. */
+static inline void store_row(Output row, Input start, real4 sums, int corner, int columns) {
+    real values[4] = {sums.x, sums.y, sums.z, sums.w};
+    UNROLL for (int j = 0; j < 4; j++) {
+        int column = corner + get_local_id(0) % SIDE + j * SIDE;
+        if (column < columns) row[column] = start ? start[column] + values[j] : values[j];
+    }
+}
+
+/* y (rows, outputs) = x (rows, inputs) @ kernel + bias, the kernel being stored as
+ * (outputs, inputs) if `transposed`. A negative `bias` means none. */
+KERNEL(GROUP) apply_weights(Output y, Input x, Input weights, int matrix, int bias, int rows,
+                            int inputs, int outputs, int transposed) {
+    __local real4 a_tile[SIDE * TILE_PITCH], b_tile[SIDE * TILE_PITCH];
+    Operand a = {x, x, inputs, 1, INT_MAX, 0, -1, rows};
+    Operand b = {weights + matrix, x, transposed ? inputs : 1, transposed ? 1 : outputs, INT_MAX, 0, -1, outputs};
+    int2 corner = corner_of(get_group_id(0), outputs);
+    real4 sums[4] = {0, 0, 0, 0};
+    multiply_tile(a, b, corner, 0, inputs, a_tile, b_tile, sums);
+    UNROLL for (int i = 0; i < 4; i++) {
+        int row = corner.x + get_local_id(0) / SIDE + i * SIDE;
+        if (row < rows) store_row(y + row * outputs, bias < 0 ? 0 : weights + bias, sums[i], corner.y, outputs);
+    }
+}
+
+/* [x (rows, inputs), h (rows, units), 1].T @ slopes (rows, outputs), over `splits` stretches of the
+ * rows. Each stretch has its own copy of the layer's gradient, and `reduce` sums them in order. */
+KERNEL(GROUP) weight_gradient(Output partials, Input x, Input h, Input slopes, int matrix, int bias,
+                              int layer_size, int splits, int rows, int inputs, int units,
+                              int outputs, int accumulate) {
+    __local real4 a_tile[SIDE * TILE_PITCH], b_tile[SIDE * TILE_PITCH];
+    int ones = inputs + units, split = get_group_id(0) % splits;
+    int stretch = (rows + splits * SIDE - 1) / (splits * SIDE) * SIDE;
+    Operand a = {x, h, 1, inputs, inputs, units, ones, ones + (bias >= 0)};
+    Operand b = {slopes, x, 1, outputs, INT_MAX, 0, -1, outputs};
+    int2 corner = corner_of(get_group_id(0) / splits, outputs);
+    real4 sums[4] = {0, 0, 0, 0};
+    multiply_tile(a, b, corner, split * stretch, min(rows, (split + 1) * stretch), a_tile, b_tile, sums);
+    UNROLL for (int i = 0; i < 4; i++) {
+        int line = corner.x + get_local_id(0) / SIDE + i * SIDE;
+        Output row = partials + split * layer_size + (line == ones ? bias : matrix + line * outputs);
+        if (line < a.lines) store_row(row, accumulate ? row : 0, sums[i], corner.y, outputs);
+    }
+}
+
+KERNEL(GROUP) transpose(int count, Output target, Input weights, int matrix, int rows, int columns) {
+    int i = get_global_id(0);
+    if (i < count) target[i] = weights[matrix + i % rows * columns + i / rows];
+}

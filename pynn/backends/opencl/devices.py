@@ -1,0 +1,108 @@
+"""Finds OpenCL devices, and compiles the kernels for them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from pynn.errors import DeviceError
+
+
+@cache
+def opencl() -> Any:
+    try:
+        import pyopencl
+    except ImportError as error:
+        raise DeviceError(
+            f"OpenCL needs PyOpenCL, which did not load ({error}). Install pynn's 'opencl' extra: "
+            "pip install '.[opencl]' in the checkout."
+        ) from error
+    return pyopencl
+
+
+@contextmanager
+def reporting(doing: str) -> Iterator[None]:
+    """Turns OpenCL's errors into pynn's."""
+    cl = opencl()
+    try:
+        yield
+    except cl.MemoryError as error:
+        raise DeviceError(f"the OpenCL device ran out of memory while {doing}: {error}") from error
+    except cl.Error as error:
+        raise DeviceError(f"OpenCL failed while {doing}: {error}") from error
+
+
+def _devices() -> list[Any]:
+    """GPUs first; among them, those with their own memory, then the largest."""
+    cl = opencl()
+    with reporting("looking for a runtime (install your card's driver, or PoCL for a CPU)"):
+        found = [device for platform in cl.get_platforms() for device in platform.get_devices()]
+        if not found:
+            raise DeviceError("the OpenCL runtime has no devices: check your card's driver")
+        return sorted(
+            found,
+            key=lambda d: (
+                not d.type & cl.device_type.GPU,
+                d.host_unified_memory,
+                -d.global_mem_size,
+            ),
+        )
+
+
+def describe_devices() -> list[str]:
+    return [
+        f"opencl:{number}  {device.name.strip()} ({device.platform.name}), "
+        f"{device.global_mem_size / 2**30:.1f} GiB, "
+        f"{'with' if 'cl_khr_fp64' in device.extensions else 'no'} float64"
+        for number, device in enumerate(_devices())
+    ]
+
+
+class Device:
+    """A context on one device, with the limits that size every launch."""
+
+    def __init__(self, device: Any) -> None:
+        self.name: str = device.name.strip()
+        self.context = opencl().Context([device])
+        self.is_gpu = bool(device.type & opencl().device_type.GPU)
+        self.has_float64 = "cl_khr_fp64" in device.extensions
+        self.compute_units: int = device.max_compute_units
+        self.local_bytes: int = device.local_mem_size
+        self.memory_bytes: int = device.global_mem_size
+        self.buffer_bytes: int = device.max_mem_alloc_size
+        self.most_items: int = min(256, device.max_work_group_size, device.max_work_item_sizes[0])
+        self._programs: dict[tuple[Any, ...], Any] = {}
+
+    @property
+    def side(self) -> int:
+        """General kernels run in work-groups of side x side items."""
+        if self.most_items < 16:
+            raise DeviceError(f"{self.name} allows work-groups of {self.most_items}; pynn needs 16")
+        return next(side for side in (16, 8, 4) if side * side <= self.most_items)
+
+    def program(self, files: tuple[str, ...], **constants: int) -> Any:
+        key = (files, self.side, *constants.items())
+        if key not in self._programs:
+            folder = resources.files("pynn.backends.opencl") / "_sources"
+            source = "\n".join(
+                (folder / name).read_text() for name in ("prelude.cl", "formulas.h", *files)
+            )
+            options = [f"-D{name}={int(value)}" for name, value in constants.items()]
+            options += [f"-DSIDE={self.side}", "-cl-std=CL1.2", "-w"]
+            self._programs[key] = opencl().Program(self.context, source).build(options)
+        return self._programs[key]
+
+
+def open_device(number: str) -> Device:
+    """`number` is the text after "opencl:", and may be empty."""
+    return _open(number or "0")
+
+
+@cache
+def _open(number: str) -> Device:
+    devices = _devices()
+    if not number.isdecimal() or int(number) >= len(devices):
+        raise DeviceError(f"there is no opencl:{number}; there is {'; '.join(describe_devices())}")
+    with reporting("opening the device"):
+        return Device(devices[int(number)])
