@@ -6,7 +6,7 @@ import threading
 import time
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, as_completed
+from concurrent.futures import BrokenExecutor, CancelledError, Future, as_completed
 from typing import Any
 
 from joblib.externals.loky import ProcessPoolExecutor
@@ -42,14 +42,18 @@ class LocalWorkers:
             self.pool = self.pool or ProcessPoolExecutor(
                 busy, timeout=IDLE_SECONDS, initializer=_follow_parent, initargs=(os.getpid(),)
             )
+            running: dict[Future[Run], str] = {}
             try:
-                futures = {
-                    self.pool.submit(execute, job.spec, job.split, job.seed, *settings): key
-                    for key, job in waiting.items()
-                }
-                for future in as_completed(futures):
-                    yield futures[future], future.result()
-                    del waiting[futures[future]]
+                while waiting:
+                    # One job for each worker: loky cannot drop a queue of them quietly on Ctrl-C.
+                    unsent = [key for key in waiting if key not in running.values()]
+                    for key in unsent[: busy - len(running)]:
+                        job = waiting[key]
+                        arguments = (job.spec, job.split, job.seed, *settings)
+                        running[self.pool.submit(execute, *arguments)] = key
+                    finished = next(as_completed(running))
+                    yield running[finished], finished.result()
+                    del waiting[running.pop(finished)]
                     restarts = 0
             except BrokenExecutor as error:
                 self.close()
