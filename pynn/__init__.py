@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from pynn.comparison import compare
     from pynn.data import indicators
     from pynn.data.reading import read_bars, read_table
+    from pynn.export import export_onnx
+    from pynn.forecasting import Forecaster, train
     from pynn.gradcheck import check_gradients
     from pynn.loading import load
 
@@ -71,15 +73,21 @@ __all__ = [
     "read_table",
     "indicators",
     "compare",
+    "train",
+    "Forecaster",
+    "export_onnx",
 ]
 
 # These bring in pandas, matplotlib and the like, so each loads when it is first used.
 _LAZY = {
     "check_gradients": "pynn.gradcheck",
     "compare": "pynn.comparison",
+    "export_onnx": "pynn.export",
+    "Forecaster": "pynn.forecasting",
     "load": "pynn.loading",
     "read_bars": "pynn.data.reading",
     "read_table": "pynn.data.reading",
+    "train": "pynn.forecasting",
 }
 
 

@@ -5,11 +5,11 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from pynn.cli import compare, gradcheck, info
+from pynn.cli import compare, export, gradcheck, info, predict, train
 from pynn.errors import DeviceError, DivergenceError
 from pynn.version import VERSION
 
-COMMANDS = (compare, gradcheck, info)
+COMMANDS = (compare, train, predict, export, gradcheck, info)
 EXPECTED = (ValueError, TypeError, OSError, ImportError, MemoryError, DivergenceError, DeviceError)
 
 
