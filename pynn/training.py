@@ -1,7 +1,8 @@
 """The training loop: epochs, validation, stopping and recovery, for every way of drawing batches."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class Course(NamedTuple):
 
     task: Task
     batch: int
-    epochs: Iterable[Array]
+    epochs: Iterator[Array]
     updates: int
     loss_by_update: bool = False
     validation: Validation | None = None
@@ -52,10 +53,14 @@ def train(network: Network, course: Course, history: History, progress: bool) ->
     restore_best, first_update = None, network.updates
     with _progress_bar(course.updates, progress) as bar:
         try:
-            for epoch, order in enumerate(course.epochs):
+            upcoming = next(course.epochs, None)
+            for epoch in count():
+                if (order := upcoming) is None:
+                    break
                 restore, before = network.checkpoint(), network.updates
                 calls = list(_start_updates(network, course, trainer, order, bar))
                 scoring = validation and scorer and scorer(validation.starting_state())
+                upcoming = next(course.epochs, None)  # drawn while a device is still at work
                 losses, outputs = _gathered(calls)
                 if not np.isfinite(losses).all():
                     restore()
@@ -87,15 +92,14 @@ def _start_updates(
     size = max(1, min(updates, MOST_UPDATES_A_CALL)) * course.batch
     for first in range(0, len(order), size):
         part = order[first : first + size]
-        count = -(-len(part) // course.batch)
-        steps = np.arange(network.updates + 1, network.updates + count + 1)
+        steps = network.updates + 1 + np.arange(-(-len(part) // course.batch))
         rates = network.optimizer.rates(steps).astype(network.dtype)
         # Seeds follow from the count of updates, so that a resumed run draws the same masks.
         seeds = (steps * 0x2545F491 + network.seed * 0x9E3779B1 % 2**32).astype(np.uint32)
-        network.updates += count
+        network.updates += len(steps)
         yield trainer(part, rates, seeds)
         if bar is not None:
-            bar.update(count)
+            bar.update(len(steps))
 
 
 def _gathered(calls: list[Pending]) -> tuple[Array, Array | None]:

@@ -125,6 +125,7 @@ DEPTH_CASES = {
         [LSTM(7, return_sequences=True), GRU(17, return_sequences=True), Dense(2)],
     ),
     "last-step": ((14, 3), 3, [GRU(7, return_sequences=True), LSTM(17)]),
+    "wide": ((6, 3), 2, [LSTM(130, return_sequences=True), GRU(150, return_sequences=True)]),
     "one-long-run": ((560, 41), 1, [Dense(41), LSTM(41, return_sequences=True), Dense(2)]),
 }
 
@@ -132,7 +133,7 @@ DEPTH_CASES = {
 @pytest.mark.parametrize(
     ("name", "depth"),
     [(name, depth) for name in ("stack", "last-step") for depth in (1, 2, 5, 14, None)]
-    + [("one-long-run", 3)],
+    + [("one-long-run", 3), ("wide", 2), ("wide", None)],
 )
 def test_truncated_gradients(name, depth, kernels):
     pynn.set_num_threads(3)

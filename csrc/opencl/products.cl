@@ -15,13 +15,28 @@ static inline int2 place_in_tile(Operand m, int part) {
     return m.step == 1 ? (int2)(item / SIDE, item % SIDE) : (int2)(item % TILE, item / TILE);
 }
 
-static inline void fetch(Operand m, int corner, int done, int stop, real *values) {
+/* Where each of an item's four values is read from; `fixed` stands in for one that is not read. */
+typedef struct { Input at[4]; int step[4], k[4]; real fixed[4]; } Reader;
+
+static inline Reader reader_of(Operand m, int corner, int done) {
+    Reader reader;
     UNROLL for (int part = 0; part < 4; part++) {
         int2 place = place_in_tile(m, part);
-        int line = corner + place.x, k = done + place.y;
-        Input at = line < m.first_lines ? m.first + (line * m.line_stride + k * m.step)
-                                        : m.second + (line - m.first_lines + k * m.second_step);
-        values[part] = line >= m.lines || k >= stop ? 0 : line == m.ones ? 1 : *at;
+        int line = corner + place.x, k = done + place.y, early = line < m.first_lines;
+        reader.step[part] = SIDE * (early ? m.step : m.second_step);
+        reader.at[part] = early ? m.first + (line * m.line_stride + k * m.step)
+                                : m.second + (line - m.first_lines + k * m.second_step);
+        reader.k[part] = line >= m.lines || line == m.ones ? INT_MAX : place.y;
+        reader.fixed[part] = line == m.ones;
+    }
+    return reader;
+}
+
+/* Past the last of the depth B is zero, so a one in A does no harm. */
+static inline void fetch(Reader *reader, int left, real *values) {
+    UNROLL for (int part = 0; part < 4; part++) {
+        values[part] = reader->k[part] < left ? *reader->at[part] : reader->fixed[part];
+        reader->at[part] += reader->step[part];
     }
 }
 
@@ -33,18 +48,22 @@ static inline void stage(Operand m, const real *values, __local real4 *tile) {
     }
 }
 
-static inline void multiply_tile(Operand a, Operand b, int2 corner, int done, int stop,
+/* Sums over this work-group's stretch of the depth. */
+static inline void multiply_tile(Operand a, Operand b, int2 corner, int depth, int splits,
                                  __local real4 *a_tile, __local real4 *b_tile, real4 *sums) {
     int down = get_local_id(0) / SIDE, across = get_local_id(0) % SIDE;
+    int stretch = (depth + splits * SIDE - 1) / (splits * SIDE) * SIDE;
+    int done = get_group_id(0) % splits * stretch, stop = min(depth, done + stretch);
+    Reader a_reader = reader_of(a, corner.x, done), b_reader = reader_of(b, corner.y, done);
     real a_next[4], b_next[4];
-    fetch(a, corner.x, done, stop, a_next);
-    fetch(b, corner.y, done, stop, b_next);
+    fetch(&a_reader, stop - done, a_next);
+    fetch(&b_reader, stop - done, b_next);
     for (; done < stop; done += SIDE) {
         stage(a, a_next, a_tile);
         stage(b, b_next, b_tile);
         barrier(CLK_LOCAL_MEM_FENCE);
-        fetch(a, corner.x, done + SIDE, stop, a_next);
-        fetch(b, corner.y, done + SIDE, stop, b_next);
+        fetch(&a_reader, stop - done - SIDE, a_next);
+        fetch(&b_reader, stop - done - SIDE, b_next);
         UNROLL for (int four = 0; four < SIDE; four += 4) {
             if (done + four >= stop) break;
             UNROLL for (int k = four; k < four + 4; k++) {
@@ -74,15 +93,17 @@ static inline void store_row(Output row, Input start, real4 sums, int corner, in
 }
 
 /* y (rows, outputs) = x (rows, inputs) @ kernel + bias, the kernel being stored as
- * (outputs, inputs) if `transposed`. A negative `bias` means none. */
+ * (outputs, inputs) if `transposed`. A negative `bias` means none. With several `splits`, y is
+ * (splits, rows, outputs), and holds the sums over that many stretches of the inputs. */
 KERNEL(GROUP) apply_weights(Output y, Input x, Input weights, int matrix, int bias, int rows,
-                            int inputs, int outputs, int transposed) {
+                            int inputs, int outputs, int transposed, int splits) {
     __local real4 a_tile[SIDE * TILE_PITCH], b_tile[SIDE * TILE_PITCH];
     Operand a = {x, x, inputs, 1, INT_MAX, 0, -1, rows};
     Operand b = {weights + matrix, x, transposed ? inputs : 1, transposed ? 1 : outputs, INT_MAX, 0, -1, outputs};
-    int2 corner = corner_of(get_group_id(0), outputs);
+    int2 corner = corner_of(get_group_id(0) / splits, outputs);
     real4 sums[4] = {0, 0, 0, 0};
-    multiply_tile(a, b, corner, 0, inputs, a_tile, b_tile, sums);
+    multiply_tile(a, b, corner, inputs, splits, a_tile, b_tile, sums);
+    y += get_group_id(0) % splits * rows * outputs;
     UNROLL for (int i = 0; i < 4; i++) {
         int row = corner.x + get_local_id(0) / SIDE + i * SIDE;
         if (row < rows) store_row(y + row * outputs, bias < 0 ? 0 : weights + bias, sums[i], corner.y, outputs);
@@ -96,12 +117,11 @@ KERNEL(GROUP) weight_gradient(Output partials, Input x, Input h, Input slopes, i
                               int outputs, int accumulate) {
     __local real4 a_tile[SIDE * TILE_PITCH], b_tile[SIDE * TILE_PITCH];
     int ones = inputs + units, split = get_group_id(0) % splits;
-    int stretch = (rows + splits * SIDE - 1) / (splits * SIDE) * SIDE;
     Operand a = {x, h, 1, inputs, inputs, units, ones, ones + (bias >= 0)};
     Operand b = {slopes, x, 1, outputs, INT_MAX, 0, -1, outputs};
     int2 corner = corner_of(get_group_id(0) / splits, outputs);
     real4 sums[4] = {0, 0, 0, 0};
-    multiply_tile(a, b, corner, split * stretch, min(rows, (split + 1) * stretch), a_tile, b_tile, sums);
+    multiply_tile(a, b, corner, rows, splits, a_tile, b_tile, sums);
     UNROLL for (int i = 0; i < 4; i++) {
         int line = corner.x + get_local_id(0) / SIDE + i * SIDE;
         Output row = partials + split * layer_size + (line == ones ? bias : matrix + line * outputs);

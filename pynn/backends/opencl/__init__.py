@@ -10,9 +10,10 @@ import numpy as np
 
 from pynn.arrays import Array, Shape
 from pynn.backends.engine import Derivatives, Pending, Scorer, Stepper, Task, Trainer
-from pynn.backends.opencl.devices import open_device, opencl, reporting
-from pynn.backends.opencl.launches import Launches, allocate, upload
+from pynn.backends.opencl.devices import open_device, reporting
+from pynn.backends.opencl.launches import Launches
 from pynn.backends.opencl.plan import Purpose, add_batch
+from pynn.backends.opencl.queue import Queue
 from pynn.backends.program import Items, Program, UpdateRule
 from pynn.errors import DeviceError
 
@@ -29,25 +30,23 @@ class OpenCLEngine:
         self._lock = threading.RLock()
         self._plans: dict[Purpose, Launches] = {}
         with self._working("placing the weights"):
-            self._queue = opencl().CommandQueue(self._device.context)
-            self._values = upload(self._device, values)
+            self._queue = Queue(self._device)
+            self._values, self._bytes = self._queue.upload(values.copy()), values.nbytes
 
     def read(self) -> Array:
         return self._download(self._values, self._shape)
 
     def write(self, values: Array) -> None:
         with self._working("placing the weights"):
-            if values.size:
-                content = np.ascontiguousarray(values, self._dtype)
-                opencl().enqueue_copy(self._queue, self._values, content)
+            self._queue.upload(values.astype(self._dtype), self._values)
 
     def checkpoint(self) -> Callable[[], None]:
         def copy(target: Any, source: Any) -> None:
             with self._working("copying the weights"):
-                opencl().enqueue_copy(self._queue, target, source)
+                self._queue.copy(target, source, self._bytes)
 
         with self._working("copying the weights"):
-            saved = allocate(self._device, self._values.size)
+            saved = self._queue.allocate(self._bytes)
         copy(saved, self._values)
         return lambda: copy(self._values, saved)
 
@@ -139,10 +138,10 @@ class OpenCLEngine:
             yield
 
     def _room(self, count: int) -> Any:
-        return allocate(self._device, count * self._dtype.itemsize)
+        return self._queue.allocate(count * self._dtype.itemsize)
 
     def _upload(self, **arrays: Array | None) -> Slots:
-        return {name: upload(self._device, array) for name, array in arrays.items()}
+        return {name: self._queue.upload(each) for name, each in arrays.items() if each is not None}
 
     def _place(self, x: Items, y: Items | None = None, **more: Array) -> Slots:
         with self._working("placing the data"):
@@ -168,12 +167,11 @@ class OpenCLEngine:
                 sum(kept.size for kept in self._plans.values()) > self._device.memory_bytes // 3
             ):
                 del self._plans[next(iter(self._plans))]
-            plan = Launches(self._device, self._dtype)
+            plan = Launches(self._queue, self._dtype)
             add_batch(plan, self._values, purpose)
         self._plans[purpose] = plan
         plan.bind(slots)
-        plan.enqueue(self._queue, times)
-        self._queue.flush()
+        plan.enqueue(times)
         return plan
 
     def _pending(self, task: Task, job: Slots, batches: int, samples: int) -> Pending:
@@ -185,8 +183,5 @@ class OpenCLEngine:
         return wait
 
     def _download(self, buffer: Any, shape: Shape) -> Array:
-        array = np.empty(shape, self._dtype)
         with self._working("reading a result"):
-            if array.size:
-                opencl().enqueue_copy(self._queue, array, buffer)
-        return array
+            return self._queue.download(buffer, shape, self._dtype)

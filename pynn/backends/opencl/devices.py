@@ -1,5 +1,6 @@
 """Finds OpenCL devices, and compiles the kernels for them."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -90,7 +91,8 @@ class Device:
             )
             options = [f"-D{name}={int(value)}" for name, value in constants.items()]
             options += [f"-DSIDE={self.side}", "-cl-std=CL1.2", "-w"]
-            self._programs[key] = opencl().Program(self.context, source).build(options)
+            with warnings.catch_warnings(action="ignore", category=opencl().CompilerWarning):
+                self._programs[key] = opencl().Program(self.context, source).build(options)
         return self._programs[key]
 
 

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pynn.arrays import Array
-from pynn.backends.opencl.devices import Device, opencl
+from pynn.arrays import Array, Shape
+from pynn.backends.opencl.devices import opencl
+from pynn.backends.opencl.queue import Queue
 from pynn.errors import DeviceError
 
 GENERAL_SOURCES = ("products.cl", "layers.cl", "training.cl")
@@ -18,28 +19,11 @@ class Slot(NamedTuple):
     name: str
 
 
-def allocate(device: Device, size: int, content: Array | None = None) -> Any:
-    """A buffer of `size` bytes."""
-    if size > device.buffer_bytes:
-        raise DeviceError(
-            f"{device.name} has too little memory: the job needs a buffer of "
-            f"{size / 2**20:,.1f} MiB, and the device allows {device.buffer_bytes / 2**20:,.1f} MiB"
-        )
-    cl = opencl()
-    if content is None or not size:
-        return cl.Buffer(device.context, cl.mem_flags.READ_WRITE, max(size, 8))
-    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-    return cl.Buffer(device.context, flags, hostbuf=content)
-
-
-def upload(device: Device, array: Array | None) -> Any:
-    return None if array is None else allocate(device, array.nbytes, np.ascontiguousarray(array))
-
-
 class Launches:
-    def __init__(self, device: Device, dtype: np.dtype[Any]) -> None:
-        self.device, self.dtype, self.group = device, dtype, device.side**2
-        self.launches: list[tuple[Any, tuple[int], tuple[int]]] = []
+    def __init__(self, queue: Queue, dtype: np.dtype[Any]) -> None:
+        self.queue, self.device, self.dtype = queue, queue.device, dtype
+        self.group = self.device.side**2
+        self.launches: list[tuple[Any, Shape, Shape, Shape]] = []  # kernel, items, group, offset
         self._buffers: dict[object, Any] = {}
         self._slots: list[tuple[Any, int, str]] = []
 
@@ -53,7 +37,7 @@ class Launches:
         if name not in self._buffers:
             if count > MOST_INDEX:
                 raise DeviceError(f"a buffer of {count:,} values is past OpenCL's 32-bit indices")
-            self._buffers[name] = allocate(self.device, count * self.dtype.itemsize)
+            self._buffers[name] = self.queue.allocate(count * self.dtype.itemsize)
             if self.size > self.device.memory_bytes:
                 raise DeviceError(
                     f"{self.device.name} has too little memory: the job needs more than its "
@@ -63,7 +47,7 @@ class Launches:
 
     def constant(self, name: object, array: Array) -> Any:
         if name not in self._buffers:
-            self._buffers[name] = upload(self.device, array)
+            self._buffers[name] = self.queue.upload(array)
         return self._buffers[name]
 
     def compiled(self, sources: tuple[str, ...], **constants: int) -> Any:
@@ -81,22 +65,30 @@ class Launches:
                 kernel.set_arg(place, self._typed(argument))
         items = items or self.group
         if groups:
-            self.launches.append((kernel, (groups * items,), (items,)))
+            self.launches.append((kernel, (groups * items, 1), (items, 1), (0, 0)))
 
     def each(self, name: str, count: int, *arguments: Any) -> None:
         """Launches one work-item for each of `count` results."""
         self.add(name, -(-count // self.group), count, *arguments)
+
+    def alternate_last_two(self, rounds: int) -> None:
+        """The last but one runs `rounds` times, told its round, and the last between each two."""
+        (*counted, _), between = self.launches[-2:]
+        del self.launches[-1]
+        for number in range(1, rounds):
+            self.launches += [between, (counted[0], counted[1], counted[2], (0, number))]
 
     def bind(self, values: dict[str, Any]) -> None:
         """Slots that `values` leaves out become NULL."""
         for kernel, place, name in self._slots:
             kernel.set_arg(place, self._typed(values.get(name)))
 
-    def enqueue(self, queue: Any, times: int = 1) -> None:
-        enqueue = opencl().enqueue_nd_range_kernel
+    def enqueue(self, times: int = 1) -> None:
+        enqueue, commands = opencl().enqueue_nd_range_kernel, self.queue.commands
         for _ in range(times):
-            for kernel, total, local in self.launches:
-                enqueue(queue, kernel, total, local)
+            for launch in self.launches:
+                enqueue(commands, *launch)
+        commands.flush()
 
     def _typed(self, argument: Any) -> Any:
         if isinstance(argument, int):

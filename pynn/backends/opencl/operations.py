@@ -21,7 +21,7 @@ def affine(tile: Tile, op: Affine, ports: Ports) -> Backward:
     def backward() -> None:
         tile.weight_gradient(op, [(ports.x, op.kernel)], ports.dy, rows)
         if ports.dx:
-            tile.pass_back(ports.dx, ports.dy, rows, op.kernel)
+            tile.apply_weights(ports.dx, ports.dy, rows, op.kernel, transposed=True)
 
     return backward
 

@@ -1,4 +1,4 @@
-"""The launches of a recurrent layer, and how its work is laid over a device."""
+"""The launches of a recurrent layer: resident in registers where it fits, or else step by step."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,113 +7,129 @@ from pynn.backends.opencl.launches import Launches
 from pynn.backends.opencl.tiles import Ports, Tile
 from pynn.backends.program import Recur
 
-# OpenCL does not report registers. Current GPUs give a work-item 255 words, and the rest of the
-# kernel needs some; a CPU has few.
-GPU_WEIGHT_BYTES, CPU_WEIGHT_BYTES = 176 * 4, 32 * 4
+# OpenCL does not report registers. Current GPUs give a work-item 255 words, of which the rest of
+# the kernel needs some, and more for each chain; a CPU has few.
+GPU_WEIGHT_BYTES, CPU_WEIGHT_BYTES, BYTES_PER_CHAIN = 208 * 4, 64 * 4, 24 * 4
 WANTED_ITEMS = 128
+MOST_FUSED_INPUTS = 8
 
 
 class Geometry(NamedTuple):
-    """The constants of recurrent.cl, which explains them."""
+    """The constants of resident.cl, which explains them."""
 
     UNITS: int
     GRU: int
-    LANES: int
     PARTS: int
     SLOTS: int
     CHAINS: int
     HELD: int
-    IN_LOCAL: int
-
-    def span(self, values: int) -> int:
-        """One part's share of a vector, in whole fours."""
-        return -(-values // (4 * self.PARTS)) * 4
-
-    @property
-    def exchanged(self) -> int:
-        """The most values that a work-group exchanges."""
-        return 2 * self.SLOTS * self.CHAINS * self.PARTS * self.span(4 * self.UNITS)
+    INPUTS: int
 
 
-def geometry(launches: Launches, op: Recur, chains: int) -> Geometry:
-    """Only PARTS changes the order of any sum, and it does not depend on the batch."""
+def geometry(launches: Launches, op: Recur, chains: int) -> Geometry | None:
+    """None if the layer does not fit. The batch changes nothing that orders a sum."""
     device, itemsize, units = launches.device, launches.dtype.itemsize, op.units
-    room = (
-        (GPU_WEIGHT_BYTES if device.is_gpu else CPU_WEIGHT_BYTES) // (op.gates * itemsize * 4) * 4
-    )
-    lanes = -(-units // -(-units // device.most_items))
-    parts = max(1, min(-(-units // room), device.most_items // units))
-    slots = max(1, min(WANTED_ITEMS, device.most_items) // (lanes * parts))
-    # Several chains to an item pay only once there are groups enough for every compute unit.
-    crowd = chains // (slots * device.compute_units) if device.is_gpu else 2
-    shape = Geometry(units, op.gru, lanes, parts, slots, 2 if crowd >= 2 else 1, 0, True)
-    if lanes < units or shape.span(units) > 2 * room:
-        shape = shape._replace(CHAINS=4 if crowd >= 4 else shape.CHAINS)
-    else:
-        shape = shape._replace(HELD=min(room, shape.span(units)))
-    partials = device.most_items * shape.CHAINS * op.gates
-    return shape._replace(IN_LOCAL=(shape.exchanged + partials) * itemsize <= device.local_bytes)
-
-
-def _launch(tile: Tile, op: Recur, name: str, chains: int, *arguments: Any) -> None:
-    launches = tile.launches
-    shape = geometry(launches, op, chains)
-    groups = -(-chains // (shape.SLOTS * shape.CHAINS))
-    size = groups * shape.exchanged
-    scratch = None if shape.IN_LOCAL else launches.buffer(("exchange", size), size)
-    launches.add(
-        *(name, groups, tile.count, op.steps, *arguments, scratch),
-        program=launches.compiled(("recurrent.cl",), **shape._asdict()),
-        items=shape.LANES * shape.PARTS * shape.SLOTS,
-    )
+    budget = GPU_WEIGHT_BYTES if device.is_gpu else CPU_WEIGHT_BYTES
+    alone, paired = ((budget - n * BYTES_PER_CHAIN) // (op.gates * itemsize) for n in (0, 1))
+    parts = max(1, min(-(-units // paired), device.most_items // units))
+    span = -(-units // (4 * parts)) * 4
+    slots = max(1, min(WANTED_ITEMS, device.most_items) // (units * parts))
+    local_values = 2 * op.gates * (2 * slots * parts * span + device.most_items)
+    if (
+        units > device.most_items
+        or span > 2 * alone
+        or local_values * itemsize > device.local_bytes
+    ):
+        return None
+    inputs = op.kernel.shape[0]
+    inputs *= inputs <= MOST_FUSED_INPUTS and span + inputs < paired
+    # A second chain for each item pays once there are groups enough for every compute unit.
+    pairs = chains >= 2 * slots * device.compute_units or not device.is_gpu
+    held = min(span, (paired if pairs else alone) // 4 * 4)
+    return Geometry(units, op.gru, parts, slots, 1 + pairs, held, inputs)
 
 
 def recur(tile: Tile, op: Recur, ports: Ports) -> Callable[[], None]:
     launches, rows, width = tile.launches, tile.count * op.steps, op.kernel.columns
-    matrix = (tile.weights, op.recurrent_kernel.offset)
+    shape, kernel = geometry(launches, op, tile.count), op.recurrent_kernel
 
     def buffer(name: str, per_row: int) -> Any:
         return launches.buffer((ports.number, name), rows * per_row)
 
-    sums = buffer("sums", width)
-    tape = [buffer(name, op.units) if tile.training else None for name in ("h", "extra")]
-    recurrent_bias = op.bias.offset + width if op.bias else -1
-    tile.apply_weights(sums, ports.x, rows, op.kernel, op.bias)
-    _launch(
-        *(tile, op, "recur", tile.count, ports.y, op.sequences, sums, *tape),
-        *(*matrix, recurrent_bias, *tile.state_arguments("state", op.state_offset)),
-    )
+    gates = buffer("gates", width)
+    tapes = [buffer(name, op.units) if tile.training else None for name in ("h", "extra")]
+    biases = (op.bias.offset, op.bias.offset + width) if op.bias else (-1, -1)
+    if not (shape and shape.INPUTS):
+        tile.apply_weights(gates, ports.x, rows, op.kernel, op.bias)
+    forward = (tile.count, op.steps, ports.y, op.sequences, gates, *tapes, tile.weights, biases[1])
+    forward += tile.state_arguments("state", op.state_offset)
+    if shape:
+        _resident(tile, op, "recur", tile.count, *forward, ports.x, kernel.offset, biases[0])
+    else:
+        _stepwise(tile, op, "step_forward", tile.count, op.steps + 1, *forward)
 
     def backward() -> None:
         length = min(tile.depth or op.steps + 1, op.steps + 1)
         # A depth equal to the steps cuts off only the starting state.
         overlapping = op.sequences and length < op.steps + bool(tile.state_size)
         in_place = not overlapping and length >= op.steps
-        outer = sums if in_place else buffer("outer", width)
+        outer = gates if in_place else buffer("outer", width)
         inner = buffer("inner", width) if op.gru else outer
         for slopes in [] if in_place else dict.fromkeys([outer, inner]):
             launches.each("fill_zeros", rows * width, slopes)
-        shape, transposed = geometry(launches, op, tile.count), None
-        if shape.span(op.units) > shape.HELD:
-            kernel = op.recurrent_kernel
+        if shape:
             transposed = launches.buffer((ports.number, "transposed"), kernel.size)
-            launches.each("transpose", kernel.size, transposed, *matrix, *kernel.shape)
+            launches.each(
+                "transpose", kernel.size, transposed, tile.weights, kernel.offset, *kernel.shape
+            )
         # Chains whose origins lie `length` apart never meet, so each launch adds without a race.
         for last in range(op.steps - 1, op.steps - 1 - (length if overlapping else 1), -1):
             per_sample = last // length + 1 if overlapping else 1
-            _launch(
-                *(tile, op, "recur_back", tile.count * per_sample, ports.dy, op.sequences, sums),
-                *(*tape, outer, inner, *matrix, transposed, per_sample, last, length),
-                *(op.sequences and not overlapping, overlapping),
+            chains = tile.count * per_sample
+            arguments = (
+                *(tile.count, op.steps, ports.dy, op.sequences, gates, *tapes, outer, inner),
+                *(per_sample, last, length, op.sequences and not overlapping, overlapping),
                 *tile.state_arguments("state_gradient", op.state_offset),
             )
-        x, h = (ports.x, op.kernel), (tape[0], op.recurrent_kernel)
+            if shape:
+                _resident(tile, op, "recur_back", chains, *arguments, transposed)
+            else:
+                _stepwise(tile, op, "step_backward", chains, min(length, last + 2), *arguments)
+        x, h = (ports.x, op.kernel), (tapes[0], kernel)
         if op.gru:
             tile.weight_gradient(op, [x], outer, rows)
             tile.weight_gradient(op, [h], inner, rows, bias_row=1)
         else:
             tile.weight_gradient(op, [x, h], outer, rows)
         if ports.dx:
-            tile.pass_back(ports.dx, outer, rows, op.kernel)
+            tile.apply_weights(ports.dx, outer, rows, op.kernel, transposed=True)
 
     return backward
+
+
+def _resident(tile: Tile, op: Recur, name: str, chains: int, *arguments: Any) -> None:
+    shape = geometry(tile.launches, op, chains)
+    assert shape is not None
+    program = tile.launches.compiled(("cells.cl", "resident.cl"), **shape._asdict())
+    groups, items = -(-chains // (shape.SLOTS * shape.CHAINS)), op.units * shape.PARTS * shape.SLOTS
+    tile.launches.add(name, groups, *arguments, program=program, items=items)
+
+
+def _stepwise(tile: Tile, op: Recur, name: str, chains: int, rounds: int, *arguments: Any) -> None:
+    """`rounds` launches of a kernel of stepwise.cl, with the recurrent product between them."""
+    launches, back = tile.launches, name == "step_backward"
+    depth, outputs = op.recurrent_kernel.shape[:: -1 if back else 1]
+    splits = -(-depth // max(64, op.units // 8))
+    passed, carried, partials = (
+        launches.buffer((role, chains * size), chains * size)
+        for role, size in (("passed", depth), ("carried", op.units), ("sums", splits * outputs))
+    )
+    launches.add(
+        *(name, -(-chains * op.units // launches.group), *arguments),
+        *(op.units, passed, carried, partials, splits),
+        program=launches.compiled(("cells.cl", "stepwise.cl"), GRU=op.gru),
+    )
+    tile.apply_weights(
+        partials, passed, chains, op.recurrent_kernel, transposed=back, splits=splits
+    )
+    launches.alternate_last_two(rounds)

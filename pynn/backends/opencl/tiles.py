@@ -62,15 +62,29 @@ class Tile(NamedTuple):
             "partials", sum(p.splits * p.size for p in self.partials.values())
         )
 
-    def apply_weights(self, y: Any, x: Any, rows: int, kernel: Tensor, bias: Tensor | None) -> None:
-        groups = blocks(self.launches, rows, kernel.columns)
-        arguments = (kernel.offset, bias.offset if bias else -1, rows, *kernel.shape, False)
-        self.launches.add("apply_weights", groups, y, x, self.weights, *arguments)
-
-    def pass_back(self, dx: Any, dy: Any, rows: int, kernel: Tensor) -> None:
-        groups = blocks(self.launches, rows, kernel.shape[0])
-        arguments = (kernel.offset, -1, rows, *kernel.shape[::-1], True)
-        self.launches.add("apply_weights", groups, dx, dy, self.weights, *arguments)
+    def apply_weights(
+        self,
+        y: Any,
+        x: Any,
+        rows: int,
+        kernel: Tensor,
+        bias: Tensor | None = None,
+        transposed: bool = False,
+        splits: int = 1,
+    ) -> None:
+        inputs, outputs = kernel.shape[:: -1 if transposed else 1]
+        self.launches.add(
+            *("apply_weights", splits * blocks(self.launches, rows, outputs), y, x, self.weights),
+            *(
+                kernel.offset,
+                bias.offset if bias else -1,
+                rows,
+                inputs,
+                outputs,
+                transposed,
+                splits,
+            ),
+        )
 
     def weight_gradient(
         self,

@@ -1,0 +1,114 @@
+/* The gate equations of LSTM or, if GRU is 1, of GRU, for one unit of one step, and the tape that
+ * they keep. Buffers are (samples, steps, values), and a row is sample * steps + step. */
+#define GATES (GRU ? 3 : 4)
+#define EACH_GATE UNROLL for (int g = 0; g < GATES; g++)
+
+/* `gates` holds bias + x W, unless the layer makes that itself, and is overwritten by the gates.
+ * In prediction the two tapes are NULL. */
+#define FORWARD int samples, int steps, Output y, int sequences, Output gates, Output h_tape, \
+                Output extra_tape, Input weights, int recurrent_bias, Output state, int state_at, \
+                int state_size
+/* A chain carries a slope `length` steps back from its origin. A sample has `per_sample` chains,
+ * whose origins are `last`, `last` - `length` and so on, so that none overlap. Full backpropagation
+ * is one chain that takes up dy at `every_step`. `outer` and `inner` take the slopes of the input
+ * sums and the recurrent sums. */
+#define BACKWARD int samples, int steps, Input dy, int sequences, Input gates, Input h_tape, \
+                 Input extra_tape, Output outer, Output inner, int per_sample, int last, int length, \
+                 int every_step, int accumulate, Output state_gradient, int state_at, int state_size
+
+#if REAL_BITS == 32
+static inline real squash(real x) {
+    x = clamp(x, -TANH_LIMIT, TANH_LIMIT);
+    real s = x * x;
+    return native_divide(x * fma(fma(fma(fma(TANH_P4, s, TANH_P3), s, TANH_P2), s, TANH_P1), s, 1.0f),
+                         fma(fma(fma(fma(TANH_Q4, s, TANH_Q3), s, TANH_Q2), s, TANH_Q1), s, 1.0f));
+}
+#else
+#define squash tanh
+#endif
+static inline real gate(real x) { return fma(squash(x * 0.5f), (real)0.5f, (real)0.5f); }
+
+/* `h` entered the step; `extra` is the c that entered LSTM, or GRU's recurrent sum of n. */
+typedef struct { real gates[GATES], h, extra; } Kept;
+
+/* Moves h and c one step on, given each gate's input sum and recurrent sum. */
+static inline Kept cell_forward(const real *outer, const real *inner, real *h, real *c) {
+    Kept kept;
+    kept.h = *h;
+    kept.gates[0] = gate(outer[0] + inner[0]);
+    kept.gates[1] = gate(outer[1] + inner[1]);
+#if GRU
+    kept.extra = inner[2];
+    kept.gates[2] = squash(fma(kept.gates[1], inner[2], outer[2]));
+    *h = fma(kept.gates[0], *h - kept.gates[2], kept.gates[2]);
+#else
+    kept.extra = *c;
+    kept.gates[2] = squash(outer[2] + inner[2]);
+    kept.gates[3] = gate(outer[3] + inner[3]);
+    *c = fma(kept.gates[1], *c, kept.gates[0] * kept.gates[2]);
+    *h = kept.gates[3] * squash(*c);
+#endif
+    return kept;
+}
+
+/* `carry` is the slope of LSTM's c, or the part of GRU's dh that bypasses the product. */
+static inline void cell_backward(Kept kept, real dh, real *carry, real *outer, real *inner) {
+#if GRU
+    real z = kept.gates[0], r = kept.gates[1], n = kept.gates[2];
+    dh += *carry;
+    *carry = dh * z;
+    outer[2] = dh * (1 - z) * fma(-n, n, 1);
+    inner[2] = outer[2] * r;
+    outer[0] = inner[0] = dh * (kept.h - n) * fma(-z, z, z);
+    outer[1] = inner[1] = outer[2] * kept.extra * fma(-r, r, r);
+#else
+    real i = kept.gates[0], f = kept.gates[1], g = kept.gates[2], o = kept.gates[3];
+    real squashed = squash(fma(f, kept.extra, i * g));
+    real dc = fma(dh * o, fma(-squashed, squashed, 1), *carry);
+    *carry = dc * f;
+    outer[0] = inner[0] = dc * g * fma(-i, i, i);
+    outer[1] = inner[1] = dc * kept.extra * fma(-f, f, f);
+    outer[2] = inner[2] = dc * i * fma(-g, g, 1);
+    outer[3] = inner[3] = dh * squashed * fma(-o, o, o);
+#endif
+}
+
+static inline void keep(Kept kept, Output gates, Output h_tape, Output extra_tape, int row, int u, int units) {
+    EACH_GATE gates[(row * GATES + g) * units + u] = kept.gates[g];
+    h_tape[row * units + u] = kept.h;
+    extra_tape[row * units + u] = kept.extra;
+}
+
+static inline Kept recall(Input gates, Input h_tape, Input extra_tape, int row, int u, int units) {
+    Kept kept;
+    EACH_GATE kept.gates[g] = gates[(row * GATES + g) * units + u];
+    kept.h = GRU ? h_tape[row * units + u] : 0;
+    kept.extra = extra_tape[row * units + u];
+    return kept;
+}
+
+static inline void put_slopes(Output outer, Output inner, const real *outer_slopes,
+                              const real *inner_slopes, int accumulate, int row, int u, int units) {
+    real before[2][GATES];
+    int at = row * GATES * units + u;
+    EACH_GATE before[0][g] = accumulate ? outer[at + g * units] : 0;
+    EACH_GATE before[1][g] = accumulate && GRU ? inner[at + g * units] : 0;
+    EACH_GATE outer[at + g * units] = before[0][g] + outer_slopes[g];
+    if (GRU) EACH_GATE inner[at + g * units] = before[1][g] + inner_slopes[g];
+}
+
+/* `at` is one unit's h in the state; LSTM's c lies `units` further on. */
+static inline void load_state(Input state, int at, int units, real *h, real *c) {
+    *h = state ? state[at] : 0;
+    *c = state && !GRU ? state[at + units] : 0;
+}
+
+static inline void store_state(Output state, int at, int units, real h, real c) {
+    if (state) state[at] = h;
+    if (state && !GRU) state[at + units] = c;
+}
+
+static inline void pass_to_state(Output state_gradient, int at, int units, real dh, real carry) {
+    state_gradient[at] += dh;
+    state_gradient[at + (GRU ? 0 : units)] += carry;
+}

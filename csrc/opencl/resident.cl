@@ -1,0 +1,156 @@
+/* A recurrent layer whose weights fit, or nearly, in a work-group's registers: one launch runs the
+ * whole sequence. It is compiled for one layer's sizes:
+ *   UNITS    one work-item for each
+ *   PARTS    so many such items share a unit's dot products
+ *   SLOTS    so many such teams make a work-group
+ *   CHAINS   sequences that a team runs side by side, reusing every weight
+ *   HELD     rows of its part of the recurrent kernel that an item keeps in registers
+ *   INPUTS   the layer's inputs, if they are so few that it makes x W itself; or else 0
+ * Each step loads what the next will need, since a wait for memory is longer than the step. */
+#define WIDTH (GATES * UNITS)
+#define ITEMS (UNITS * PARTS * SLOTS)
+#define FOURS(count) (((count) + 4 * PARTS - 1) / (4 * PARTS)) /* in one part of a vector */
+#define EACH_CHAIN UNROLL for (int q = 0; q < CHAINS; q++)
+
+/* A team exchanges a vector at each step. It writes one side while reading the other, which saves
+ * a barrier. */
+#define EXCHANGE(count) \
+    __local real4 exchange[2][SLOTS][CHAINS][PARTS * FOURS(count)]; \
+    for (int i = item; i < 2 * SLOTS * CHAINS * PARTS * FOURS(count); i += ITEMS) \
+        ((__local real4 *)exchange)[i] = 0; \
+    barrier(CLK_LOCAL_MEM_FENCE)
+#define SHARE(side, at) ((__local real *)exchange[(side) & 1][slot][q])[at]
+#define PLACE \
+    const int item = get_local_id(0), u = item % UNITS, part = item / UNITS % PARTS; \
+    const int slot = item / (UNITS * PARTS), first = (get_group_id(0) * SLOTS + slot) * CHAINS
+
+static inline real weight_at(Input matrix, int row, int rows, int column, int columns) {
+    return row < rows ? matrix[row * columns + column] : 0;
+}
+
+static inline real dot_four(real4 x, real a, real b, real c, real d, real sum) {
+    return fma(x.w, d, fma(x.z, c, fma(x.y, b, fma(x.x, a, sum))));
+}
+
+/* Leaves in part 0 the totals of each item's `count` values. */
+static inline void sum_parts(real *values, const int count, __local real *partials, int part) {
+#if PARTS > 1
+    partials += get_local_id(0);
+    if (part > 0) UNROLL for (int i = 0; i < count; i++) partials[i * ITEMS] = values[i];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (part == 0) UNROLL for (int p = 1; p < PARTS; p++)
+        UNROLL for (int i = 0; i < count; i++) values[i] += partials[i * ITEMS + p * UNITS];
+#endif
+}
+
+KERNEL(ITEMS) recur(FORWARD, Input x, int matrix, int bias) {
+    PLACE;
+    enum { LOADED = INPUTS ? INPUTS : GATES };
+    __local real partials[PARTS > 1 ? ITEMS * CHAINS * GATES : 1];
+    EXCHANGE(UNITS);
+    const int top = part * FOURS(UNITS) * 4;
+    Input recurrent = weights + matrix, source = INPUTS ? x : gates + u;
+    real held[HELD][GATES], input_weights[INPUTS + 1][GATES], second_bias[GATES];
+    real h[CHAINS], c[CHAINS], next[CHAINS][LOADED];
+    int rows[CHAINS];
+    EACH_GATE {
+        int column = g * UNITS + u;
+        UNROLL for (int k = 0; k < HELD; k++) held[k][g] = weight_at(recurrent, top + k, UNITS, column, WIDTH);
+        UNROLL for (int k = 0; k < INPUTS; k++) input_weights[k][g] = recurrent[(k - INPUTS) * WIDTH + column];
+        input_weights[INPUTS][g] = INPUTS && bias >= 0 ? weights[bias + column] : 0;
+        second_bias[g] = GRU && recurrent_bias >= 0 && part == 0 ? weights[recurrent_bias + column] : 0;
+    }
+#define LOAD(row) UNROLL for (int k = 0; k < LOADED; k++) \
+        next[q][k] = source[INPUTS ? (row) * INPUTS + k : (row) * WIDTH + k * UNITS]
+    EACH_CHAIN { /* chains past the last sample run a copy of it, and write nothing */
+        int sample = min(first + q, samples - 1);
+        rows[q] = sample * steps;
+        load_state(state, state_at + sample * state_size + u, UNITS, &h[q], &c[q]);
+        if (part == 0) SHARE(0, u) = h[q];
+        LOAD(rows[q]);
+    }
+    for (int t = 0; t < steps; t++) {
+        real outer[CHAINS][GATES], inner[CHAINS * GATES];
+        EACH_CHAIN {
+            EACH_GATE {
+                inner[q * GATES + g] = second_bias[g];
+                outer[q][g] = INPUTS ? input_weights[INPUTS][g] : next[q][g % LOADED];
+                UNROLL for (int k = 0; k < INPUTS; k++) outer[q][g] = fma(next[q][k], input_weights[k][g], outer[q][g]);
+            }
+            LOAD(rows[q] + min(t + 1, steps - 1));
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        UNROLL for (int k = 0; k < 4 * FOURS(UNITS); k += 4) {
+            real w[4][GATES];
+            UNROLL for (int j = 0; j < 4; j++) EACH_GATE
+                w[j][g] = k < HELD ? held[(k + j) % HELD][g] : weight_at(recurrent, top + k + j, UNITS, g * UNITS + u, WIDTH);
+            EACH_CHAIN {
+                real4 four = exchange[t & 1][slot][q][(top + k) / 4];
+                EACH_GATE inner[q * GATES + g] = dot_four(four, w[0][g], w[1][g], w[2][g], w[3][g], inner[q * GATES + g]);
+            }
+        }
+        sum_parts(inner, CHAINS * GATES, partials, part);
+        if (part == 0) {
+            Kept kept[CHAINS];
+            EACH_CHAIN {
+                kept[q] = cell_forward(outer[q], inner + q * GATES, &h[q], &c[q]);
+                SHARE(t + 1, u) = h[q];
+            }
+            EACH_CHAIN if (first + q < samples) {
+                if (sequences) y[(rows[q] + t) * UNITS + u] = h[q];
+                if (h_tape) keep(kept[q], gates, h_tape, extra_tape, rows[q] + t, u, UNITS);
+            }
+        }
+    }
+    EACH_CHAIN if (part == 0 && first + q < samples) {
+        if (!sequences) y[(first + q) * UNITS + u] = h[q];
+        store_state(state, state_at + (first + q) * state_size + u, UNITS, h[q], c[q]);
+    }
+}
+
+/* `transposed` is the recurrent kernel's transpose. */
+KERNEL(ITEMS) recur_back(BACKWARD, Input transposed) {
+    PLACE;
+    enum { SPAN = 4 * FOURS(WIDTH), HELD_BACK = HELD * GATES < SPAN ? HELD * GATES : SPAN };
+    __local real partials[PARTS > 1 ? ITEMS * CHAINS : 1];
+    EXCHANGE(WIDTH);
+    const int top = part * SPAN;
+    real held[HELD_BACK], dh[CHAINS], carry[CHAINS], above[CHAINS];
+    Kept kept[CHAINS];
+    int sample[CHAINS], origin[CHAINS];
+    UNROLL for (int k = 0; k < HELD_BACK; k++) held[k] = weight_at(transposed, top + k, WIDTH, u, UNITS);
+    EACH_CHAIN { /* chains past the last sample start before step 0, where nothing is written */
+        sample[q] = min((first + q) / per_sample, samples - 1);
+        origin[q] = first + q < samples * per_sample ? last - (first + q) % per_sample * length : -1;
+        int row = sample[q] * steps + max(origin[q], 0);
+        dh[q] = carry[q] = 0;
+        above[q] = dy[(sequences ? row : sample[q]) * UNITS + u];
+        kept[q] = recall(gates, h_tape, extra_tape, row, u, UNITS);
+    }
+    for (int back = 0; back < min(length, last + 1); back++) {
+        real outer_slopes[CHAINS][GATES], inner_slopes[CHAINS][GATES];
+        EACH_CHAIN {
+            real slope = back == 0 || every_step ? dh[q] + above[q] : dh[q];
+            cell_backward(kept[q], slope, &carry[q], outer_slopes[q], inner_slopes[q]);
+            if (part == 0) EACH_GATE SHARE(back, g * UNITS + u) = inner_slopes[q][g];
+            int row = sample[q] * steps + max(origin[q] - back - 1, 0);
+            above[q] = dy[(sequences ? row : sample[q]) * UNITS + u];
+            kept[q] = recall(gates, h_tape, extra_tape, row, u, UNITS);
+        }
+        EACH_CHAIN if (part == 0 && back <= origin[q])
+            put_slopes(outer, inner, outer_slopes[q], inner_slopes[q], accumulate, sample[q] * steps + origin[q] - back, u, UNITS);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        real4 sums[CHAINS];
+        EACH_CHAIN sums[q] = 0;
+        UNROLL for (int k = 0; k < SPAN; k += 4) {
+            real w[4];
+            UNROLL for (int j = 0; j < 4; j++)
+                w[j] = k < HELD_BACK ? held[(k + j) % HELD_BACK] : weight_at(transposed, top + k + j, WIDTH, u, UNITS);
+            EACH_CHAIN sums[q] = fma(exchange[back & 1][slot][q][(top + k) / 4], (real4)(w[0], w[1], w[2], w[3]), sums[q]);
+        }
+        EACH_CHAIN dh[q] = (sums[q].x + sums[q].y) + (sums[q].z + sums[q].w);
+        sum_parts(dh, CHAINS, partials, part);
+        EACH_CHAIN if (state_gradient && part == 0 && back == origin[q] && back + 1 < length)
+            pass_to_state(state_gradient, state_at + sample[q] * state_size + u, UNITS, dh[q], carry[q]);
+    }
+}
