@@ -80,26 +80,35 @@ def compare_and_kill(victim, out, *args, **options):
 def test_two_local_workers_of_which_one_is_killed(file, reference, tmp_path, two_threads):
     others = set(active_children())
 
-    def worker():
-        import psutil
+    psutil = pytest.importorskip("psutil")
 
+    def worker():
         return psutil.Process((set(active_children()) - others).pop().pid)
 
-    pytest.importorskip("psutil")
     assert_same(compare_and_kill(worker, tmp_path, file, jobs=2, **SETTINGS), reference)
     assert set(active_children()) <= others
 
 
 def test_a_dask_cluster_of_which_one_worker_is_killed(file, reference, tmp_path):
     distributed = pytest.importorskip("distributed")
+    psutil = pytest.importorskip("psutil")
+    # Even with no dashboard, Dask serves status pages, by default on every interface.
+    status = "127.0.0.1:0"
     with distributed.LocalCluster(
-        n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_kwargs={"dashboard": False}
+        n_workers=0,
+        host="127.0.0.1",
+        dashboard_address=status,
+        scheduler_kwargs={"dashboard": False},
     ) as cluster:
         command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
-        command += ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
+        command += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", status]
+        command += ["--nthreads", "1", "--no-nanny"]
         workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
         try:
             cluster.wait_for_workers(2, timeout=60)
+            for pid in (None, *(worker.pid for worker in workers)):
+                sockets = psutil.Process(pid).net_connections()
+                assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
             options = SETTINGS | {"scheduler": cluster.scheduler_address}
             result = compare_and_kill(lambda: workers[0], tmp_path, file, **options)
         finally:

@@ -70,7 +70,7 @@ def _scores(results: Results) -> Figure:
     names = ranked(results)
     tests = {name: results["models"][name]["test"] for name in names}
     figure = Figure((WIDTH, 1.3 + 0.34 * len(names)))
-    error, accuracy = figure.subplots(1, 2, sharey=True)
+    error, accuracy = figure.subplots(1, 2, sharey=True, gridspec_kw={"wspace": 0.06})
     # A hopeless model would squeeze the others into a point, so it is written at the edge instead.
     limit = max(1.6 * tests[names[0]]["mse"], tests["ridge"]["mse"], tests[names[1]]["mse"])
     for row, (name, test) in enumerate(tests.items()):
@@ -152,14 +152,19 @@ def _by_update(runs: Runs) -> Figure:
     """The first seed on the last fold: the whole run, and its last fifth."""
     figure = Figure((WIDTH, 3.8))
     whole, zoomed = figure.subplots(1, 2)
-    for name, by_seed in runs.items():
-        loss = by_seed[0][-1].curves["loss"]
-        updates, late = np.arange(1, len(loss) + 1), len(loss) * 4 // 5
-        for axes, first in ((whole, 0), (zoomed, late)):
-            marker = "." if len(loss) < 10 else None
-            axes.plot(updates[first:], loss[first:], lw=1, alpha=0.85, marker=marker, label=name)
+    for order, (name, by_seed) in enumerate(runs.items()):
+        loss = pd.Series(by_seed[0][-1].curves["loss"])
+        loss.index += 1
+        smooth = loss.rolling(max(len(loss) // 40, 1), center=True, min_periods=1).mean()
+        marker = "." if len(loss) < 10 else None
+        for axes, first in ((whole, 0), (zoomed, len(loss) * 4 // 5)):
+            colour = f"C{order}"
+            axes.plot(loss.iloc[first:], color=colour, lw=0.6, alpha=0.3)
+            axes.plot(
+                smooth.iloc[first:], color=colour, lw=1.8, zorder=3, marker=marker, label=name
+            )
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    whole.set(title="Training loss at each update", xlabel="update")
+    whole.set(title="Training loss at each update, and its running mean", xlabel="update")
     zoomed.set(title="The last fifth, zoomed", xlabel="update")
     _legend_below(figure, whole)
     return figure

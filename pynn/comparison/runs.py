@@ -14,7 +14,7 @@ from pynn.errors import DivergenceError
 from pynn.version import VERSION
 
 # Validation loss wanders by less than this share when nothing is wrong.
-RISE_IN_VALIDATION_LOSS = 0.005
+RISE_IN_VALIDATION_LOSS = 0.02
 # With no curve by epoch: how much more of the targets' variance training may explain.
 GAP_IN_EXPLAINED_VARIANCE = 0.1
 
@@ -70,7 +70,7 @@ def _validation_loss_rose(curves: dict[str, list[float]]) -> bool:
     later = validation[best + 1 :]
     return bool(
         len(later) >= 2
-        and np.mean(later) > validation[best] * (1 + RISE_IN_VALIDATION_LOSS)
+        and np.mean(later[-2:]) > validation[best] * (1 + RISE_IN_VALIDATION_LOSS)
         and training[-1] < training[best]
     )
 

@@ -14,6 +14,7 @@ ZIGZAG_CAVEAT = (
     'Under ZigZag labels this test has little power, so "not detected" is not "no edge". '
     "For a sharper test, use --label return."
 )
+PROFIT_CAVEAT = "Skill is not profit: see below what trading would have earned."
 
 
 def judge(
@@ -70,7 +71,10 @@ def judge(
         _learning(verdict, networks),
     ]
     verdict["text"] = " ".join(verdict["sentences"])
-    verdict["caveat"] = ZIGZAG_CAVEAT if recipe.label == "zigzag" and not skill else None
+    if skill:
+        verdict["caveat"] = PROFIT_CAVEAT if recipe.takes_bars else None
+    else:
+        verdict["caveat"] = ZIGZAG_CAVEAT if recipe.label == "zigzag" else None
     return {"verdict": verdict, "statistics": statistics, "control": control}
 
 
