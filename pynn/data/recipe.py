@@ -215,7 +215,7 @@ def _duration(seconds: float) -> str:
 def _column(frame: "pd.DataFrame", name: str) -> Floats:
     values = frame[name].to_numpy(np.float64, na_value=np.nan)
     if (infinite := np.isinf(values)).any():
-        raise ValueError(f"column {name!r} is infinite at {frame.index[infinite.argmax()]}")
+        raise ValueError(f"column {name!r} is infinite at {frame.index[infinite][0]}")
     return values
 
 
@@ -223,7 +223,7 @@ def _prices(frame: "pd.DataFrame") -> tuple[Floats, Floats, Floats]:
     high, low, close = (finite_series(name, frame[name]) for name in ("high", "low", "close"))
     if not (positive := (low > 0) & (close > 0)).all():
         raise ValueError(
-            f"the price at {frame.index[positive.argmin()]} is not positive, and bar features are "
+            f"the price at {frame.index[~positive][0]} is not positive, and bar features are "
             "shares of the price; to forecast such a series, use --target COLUMN"
         )
     return high, low, close
