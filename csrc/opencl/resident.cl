@@ -4,19 +4,20 @@
  *   PARTS    so many such items share a unit's dot products
  *   SLOTS    so many such teams make a work-group
  *   CHAINS   sequences that a team runs side by side, reusing every weight
- *   HELD     rows of its part of the recurrent kernel that an item keeps in registers
+ *   ROOM     how many weights an item may keep in registers
  *   INPUTS   the layer's inputs, if they are so few that it makes x W itself; or else 0
  * Each step loads what the next will need, since a wait for memory is longer than the step. */
 #define WIDTH (GATES * UNITS)
 #define ITEMS (UNITS * PARTS * SLOTS)
-#define FOURS(count) (((count) + 4 * PARTS - 1) / (4 * PARTS)) /* in one part of a vector */
+#define SPAN_OF(count, parts) (((count) + 4 * (parts) - 1) / (4 * (parts)) * 4) /* in whole fours */
+#define HELD_OF(span, sums) ((span) * (sums) < ROOM ? (span) : ROOM / (4 * (sums)) * 4) /* rows */
 #define EACH_CHAIN UNROLL for (int q = 0; q < CHAINS; q++)
 
 /* A team exchanges a vector at each step. It writes one side while reading the other, which saves
  * a barrier. */
 #define EXCHANGE(count) \
-    __local real4 exchange[2][SLOTS][CHAINS][PARTS * FOURS(count)]; \
-    for (int i = item; i < 2 * SLOTS * CHAINS * PARTS * FOURS(count); i += ITEMS) \
+    __local real4 exchange[2][SLOTS][CHAINS][(count) / 4]; \
+    for (int i = item; i < 2 * SLOTS * CHAINS * (count) / 4; i += ITEMS) \
         ((__local real4 *)exchange)[i] = 0; \
     barrier(CLK_LOCAL_MEM_FENCE)
 #define SHARE(side, at) ((__local real *)exchange[(side) & 1][slot][q])[at]
@@ -32,23 +33,12 @@ static inline real dot_four(real4 x, real a, real b, real c, real d, real sum) {
     return fma(x.w, d, fma(x.z, c, fma(x.y, b, fma(x.x, a, sum))));
 }
 
-/* Leaves in part 0 the totals of each item's `count` values. */
-static inline void sum_parts(real *values, const int count, __local real *partials, int part) {
-#if PARTS > 1
-    partials += get_local_id(0);
-    if (part > 0) UNROLL for (int i = 0; i < count; i++) partials[i * ITEMS] = values[i];
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (part == 0) UNROLL for (int p = 1; p < PARTS; p++)
-        UNROLL for (int i = 0; i < count; i++) values[i] += partials[i * ITEMS + p * UNITS];
-#endif
-}
-
 KERNEL(ITEMS) recur(FORWARD, Input x, int matrix, int bias) {
     PLACE;
-    enum { LOADED = INPUTS ? INPUTS : GATES };
-    __local real partials[PARTS > 1 ? ITEMS * CHAINS * GATES : 1];
-    EXCHANGE(UNITS);
-    const int top = part * FOURS(UNITS) * 4;
+    enum { LOADED = INPUTS ? INPUTS : GATES, SPAN = SPAN_OF(UNITS, PARTS), HELD = HELD_OF(SPAN, GATES) };
+    __local real partials[CHAINS * GATES][PARTS > 1 ? ITEMS : 1];
+    EXCHANGE(PARTS * SPAN);
+    const int top = part * SPAN;
     Input recurrent = weights + matrix, source = INPUTS ? x : gates + u;
     real held[HELD][GATES], input_weights[INPUTS + 1][GATES], second_bias[GATES];
     real h[CHAINS], c[CHAINS], next[CHAINS][LOADED];
@@ -80,7 +70,7 @@ KERNEL(ITEMS) recur(FORWARD, Input x, int matrix, int bias) {
             LOAD(rows[q] + min(t + 1, steps - 1));
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        UNROLL for (int k = 0; k < 4 * FOURS(UNITS); k += 4) {
+        UNROLL for (int k = 0; k < SPAN; k += 4) {
             real w[4][GATES];
             UNROLL for (int j = 0; j < 4; j++) EACH_GATE
                 w[j][g] = k < HELD ? held[(k + j) % HELD][g] : weight_at(recurrent, top + k + j, UNITS, g * UNITS + u, WIDTH);
@@ -89,8 +79,13 @@ KERNEL(ITEMS) recur(FORWARD, Input x, int matrix, int bias) {
                 EACH_GATE inner[q * GATES + g] = dot_four(four, w[0][g], w[1][g], w[2][g], w[3][g], inner[q * GATES + g]);
             }
         }
-        sum_parts(inner, CHAINS * GATES, partials, part);
+#if PARTS > 1
+        if (part > 0) UNROLL for (int i = 0; i < CHAINS * GATES; i++) partials[i][item] = inner[i];
+        barrier(CLK_LOCAL_MEM_FENCE);
+#endif
         if (part == 0) {
+            UNROLL for (int p = 1; p < PARTS; p++)
+                UNROLL for (int i = 0; i < CHAINS * GATES; i++) inner[i] += partials[i][item + p * UNITS];
             Kept kept[CHAINS];
             EACH_CHAIN {
                 kept[q] = cell_forward(outer[q], inner + q * GATES, &h[q], &c[q]);
@@ -108,17 +103,22 @@ KERNEL(ITEMS) recur(FORWARD, Input x, int matrix, int bias) {
     }
 }
 
-/* `transposed` is the recurrent kernel's transpose. */
+/* `transposed` is the recurrent kernel's transpose. In the product with it an item takes four
+ * units, QUARTER apart, and one of PIECES stretches of the slopes: as on the way forward, each value
+ * that it reads from local memory, the scarcest thing here, then serves four sums. */
 KERNEL(ITEMS) recur_back(BACKWARD, Input transposed) {
     PLACE;
-    enum { SPAN = 4 * FOURS(WIDTH), HELD_BACK = HELD * GATES < SPAN ? HELD * GATES : SPAN };
-    __local real partials[PARTS > 1 ? ITEMS * CHAINS : 1];
-    EXCHANGE(WIDTH);
-    const int top = part * SPAN;
-    real held[HELD_BACK], dh[CHAINS], carry[CHAINS], above[CHAINS];
+    enum { QUARTER = (UNITS + 3) / 4, PIECES = UNITS * PARTS / QUARTER, SPAN = SPAN_OF(WIDTH, PIECES) };
+    enum { HELD = HELD_OF(SPAN, 4) };
+    __local real partials[SLOTS][CHAINS][PIECES][4 * QUARTER];
+    EXCHANGE(PIECES * SPAN);
+    const int corner = item % (UNITS * PARTS) % QUARTER;
+    const int piece = min(item % (UNITS * PARTS) / QUARTER, PIECES - 1), top = piece * SPAN;
+    real held[HELD][4], dh[CHAINS], carry[CHAINS], above[CHAINS];
     Kept kept[CHAINS];
     int sample[CHAINS], origin[CHAINS];
-    UNROLL for (int k = 0; k < HELD_BACK; k++) held[k] = weight_at(transposed, top + k, WIDTH, u, UNITS);
+    UNROLL for (int k = 0; k < HELD; k++) UNROLL for (int n = 0; n < 4; n++)
+        held[k][n] = weight_at(transposed, top + k, WIDTH, min(corner + n * QUARTER, UNITS - 1), UNITS);
     EACH_CHAIN { /* chains past the last sample start before step 0, where nothing is written */
         sample[q] = min((first + q) / per_sample, samples - 1);
         origin[q] = first + q < samples * per_sample ? last - (first + q) % per_sample * length : -1;
@@ -140,16 +140,25 @@ KERNEL(ITEMS) recur_back(BACKWARD, Input transposed) {
         EACH_CHAIN if (part == 0 && back <= origin[q])
             put_slopes(outer, inner, outer_slopes[q], inner_slopes[q], accumulate, sample[q] * steps + origin[q] - back, u, UNITS);
         barrier(CLK_LOCAL_MEM_FENCE);
-        real4 sums[CHAINS];
-        EACH_CHAIN sums[q] = 0;
+        real sums[CHAINS][4];
+        EACH_CHAIN UNROLL for (int n = 0; n < 4; n++) sums[q][n] = 0;
         UNROLL for (int k = 0; k < SPAN; k += 4) {
-            real w[4];
-            UNROLL for (int j = 0; j < 4; j++)
-                w[j] = k < HELD_BACK ? held[(k + j) % HELD_BACK] : weight_at(transposed, top + k + j, WIDTH, u, UNITS);
-            EACH_CHAIN sums[q] = fma(exchange[back & 1][slot][q][(top + k) / 4], (real4)(w[0], w[1], w[2], w[3]), sums[q]);
+            real w[4][4];
+            UNROLL for (int j = 0; j < 4; j++) UNROLL for (int n = 0; n < 4; n++)
+                w[j][n] = k < HELD ? held[(k + j) % HELD][n]
+                        : weight_at(transposed, top + k + j, WIDTH, min(corner + n * QUARTER, UNITS - 1), UNITS);
+            EACH_CHAIN {
+                real4 four = exchange[back & 1][slot][q][(top + k) / 4];
+                UNROLL for (int n = 0; n < 4; n++) sums[q][n] = dot_four(four, w[0][n], w[1][n], w[2][n], w[3][n], sums[q][n]);
+            }
         }
-        EACH_CHAIN dh[q] = (sums[q].x + sums[q].y) + (sums[q].z + sums[q].w);
-        sum_parts(dh, CHAINS, partials, part);
+        if (item % (UNITS * PARTS) < PIECES * QUARTER)
+            EACH_CHAIN UNROLL for (int n = 0; n < 4; n++) partials[slot][q][piece][corner + n * QUARTER] = sums[q][n];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        EACH_CHAIN {
+            dh[q] = partials[slot][q][0][u];
+            UNROLL for (int p = 1; p < PIECES; p++) dh[q] += partials[slot][q][p][u];
+        }
         EACH_CHAIN if (state_gradient && part == 0 && back == origin[q] && back + 1 < length)
             pass_to_state(state_gradient, state_at + sample[q] * state_size + u, UNITS, dh[q], carry[q]);
     }

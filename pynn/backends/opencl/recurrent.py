@@ -9,7 +9,7 @@ from pynn.backends.program import Recur
 
 # OpenCL does not report registers. Current GPUs give a work-item 255 words, of which the rest of
 # the kernel needs some, and more for each chain; a CPU has few.
-GPU_WEIGHT_BYTES, CPU_WEIGHT_BYTES, BYTES_PER_CHAIN = 208 * 4, 64 * 4, 24 * 4
+GPU_WEIGHT_BYTES, CPU_WEIGHT_BYTES, BYTES_PER_CHAIN = 192 * 4, 64 * 4, 16 * 4
 WANTED_ITEMS = 128
 MOST_FUSED_INPUTS = 8
 
@@ -22,7 +22,7 @@ class Geometry(NamedTuple):
     PARTS: int
     SLOTS: int
     CHAINS: int
-    HELD: int
+    ROOM: int
     INPUTS: int
 
 
@@ -34,7 +34,7 @@ def geometry(launches: Launches, op: Recur, chains: int) -> Geometry | None:
     parts = max(1, min(-(-units // paired), device.most_items // units))
     span = -(-units // (4 * parts)) * 4
     slots = max(1, min(WANTED_ITEMS, device.most_items) // (units * parts))
-    local_values = 2 * op.gates * (2 * slots * parts * span + device.most_items)
+    local_values = 32 * slots * parts * span  # two sides and the partial sums, for two chains
     if (
         units > device.most_items
         or span > 2 * alone
@@ -42,11 +42,11 @@ def geometry(launches: Launches, op: Recur, chains: int) -> Geometry | None:
     ):
         return None
     inputs = op.kernel.shape[0]
-    inputs *= inputs <= MOST_FUSED_INPUTS and span + inputs < paired
+    inputs *= inputs <= MOST_FUSED_INPUTS and span + inputs <= paired
     # A second chain for each item pays once there are groups enough for every compute unit.
     pairs = chains >= 2 * slots * device.compute_units or not device.is_gpu
-    held = min(span, (paired if pairs else alone) // 4 * 4)
-    return Geometry(units, op.gru, parts, slots, 1 + pairs, held, inputs)
+    room = (budget - pairs * BYTES_PER_CHAIN) // itemsize
+    return Geometry(units, op.gru, parts, slots, 1 + pairs, room, inputs)
 
 
 def recur(tile: Tile, op: Recur, ports: Ports) -> Callable[[], None]:
