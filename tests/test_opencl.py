@@ -1,0 +1,102 @@
+"""What is particular to OpenCL: choosing a device, living within its limits, and failing aloud."""
+
+import sys
+
+import numpy as np
+import pytest
+from networks import assert_close, build, data_for
+from test_process import run
+
+import pynn
+from pynn.backends.opencl import devices
+from pynn.backends.opencl.queue import Queue
+from pynn.cli import main
+
+LAYERS = [
+    pynn.Conv1D(5, 2, padding="causal", activation="swish"),
+    pynn.Dropout(0.2),
+    pynn.LSTM(17, return_sequences=True),
+    pynn.GRU(7),
+    pynn.Dense(2),
+]
+
+
+@pytest.fixture
+def limit(opencl, monkeypatch):
+    """Makes the device report smaller limits."""
+    return lambda name, value: monkeypatch.setattr(devices.open_device(""), name, value)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("most_items", 64), ("most_items", 16), ("local_bytes", 2048), ("memory_bytes", 2 << 20)],
+)
+def test_a_smaller_device_trains_as_the_cpu_does(name, value, limit):
+    limit(name, value)
+    models = [build(LAYERS, (6, 3), device=device) for device in ("cpu", "opencl")]
+    x, y = data_for(models[0], 70)
+    optimizer = pynn.SGD(0.1, clipnorm=0.1)
+    found = [
+        model.fit(x, y, batch_size=45, validation_data=(x, y), optimizer=optimizer, progress=False)
+        for model in models
+    ]
+    assert_close(list(found[1].values()), list(found[0].values()), 1e-11)
+    assert_close(models[1].get_weights(), models[0].get_weights(), 1e-11)
+
+
+def test_too_little_memory_is_an_error_and_the_model_survives(limit):
+    model = build([pynn.Dense(2)], (300,), device="opencl")
+    x, y = data_for(model, 1000)
+    expected = model.predict(x[:2])
+    limit("buffer_bytes", 1 << 20)
+    with pytest.raises(pynn.DeviceError, match="too little memory"):
+        model.fit(x, y, progress=False)
+    np.testing.assert_array_equal(model.predict(x[:2]), expected)
+
+
+def test_without_float64_the_check_uses_the_cpu(limit):
+    limit("has_float64", False)
+    with pytest.raises(pynn.DeviceError, match="no float64"):
+        build(LAYERS, (6, 3), "float64", "opencl")
+    assert pynn.check_gradients(build(LAYERS, (6, 3), "float32", "opencl"), verbose=False).passed
+
+
+def test_the_host_uploads_the_data_once_and_reads_once_an_epoch(opencl, monkeypatch):
+    model = build([pynn.Dense(2)], (30,), device=opencl)
+    x, y = data_for(model, 200)
+    sizes = {"upload": [], "download": []}
+    for name, real in (("upload", Queue.upload), ("download", Queue.download)):
+
+        def counted(queue, first, *rest, name=name, real=real):
+            sizes[name].append(first.size)
+            return real(queue, first, *rest)
+
+        monkeypatch.setattr(Queue, name, counted)
+    model.fit(x, y, epochs=3, batch_size=10, progress=False)
+    assert (sizes["upload"].count(x.size), len(sizes["download"])) == (1, 3)
+
+
+def test_devices_are_listed_and_chosen_by_number(opencl, capsys):
+    assert main(["info"]) == 0
+    assert f"opencl:0  {devices.open_device('').name}" in capsys.readouterr().out
+    assert build([pynn.Dense(1)], (1,), device="opencl:0").predict([[1]]).shape == (1, 1)
+    with pytest.raises(pynn.DeviceError, match="there is no opencl:99"):
+        build([pynn.Dense(1)], (1,), device="opencl:99")
+
+
+def test_no_runtime_is_an_error_and_never_the_cpu(opencl):
+    code = """
+import pyopencl, pynn.cli
+pyopencl.get_platforms = list
+raise SystemExit(pynn.cli.main(["gradcheck", "--device", "opencl"]))
+"""
+    result = run(code)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "check your card's driver" in result.stderr
+
+
+def test_no_pyopencl_names_the_extra(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "pyopencl", None)
+    monkeypatch.setattr(devices, "opencl", devices.opencl.__wrapped__)
+    assert main(["info"]) == 0
+    assert "pynn's 'opencl' extra" in capsys.readouterr().out
