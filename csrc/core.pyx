@@ -9,7 +9,7 @@ cimport numpy as cnp
 from cython.parallel cimport parallel
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memmove, memset
+from libc.string cimport memcmp, memcpy, memmove, memset
 
 import numpy as np
 
@@ -26,3 +26,4 @@ include "cells.pxi"
 include "recurrent.pxi"
 include "parameters.pxi"
 include "plan.pxi"
+include "shortcut.pxi"

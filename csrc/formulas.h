@@ -30,7 +30,10 @@ enum { MSE, MAE, HUBER, BINARY, CATEGORICAL, BINARY_LOGITS, CATEGORICAL_LOGITS }
 #define TANH_Q4 8.54768928e-7f
 
 FORMULA real sign_of(real x) { return (x > 0 ? (real)1 : 0) - (x < 0 ? (real)1 : 0); }
-FORMULA real bounded(real x, real low, real high) { return x < low ? low : x > high ? high : x; }
+FORMULA real bounded(real x, real low, real high) {
+    x = x < low ? low : x;
+    return x > high ? high : x;
+}
 
 /* Dropout's factor for one value: 0 or `boost`, from a hash, so that no mask is stored and no
  * thread's order matters. */
@@ -122,9 +125,10 @@ FORMULA real updated_weight(UpdateRule rule, real rate, real w, real g, real *me
     g = bounded(g, -rule.clip_value, rule.clip_value);
     *square = rule.square_decay * *square + rule.square_gain * g * g;
     real step = rate / (MATH(sqrt)(*square + rule.inner_epsilon) + rule.outer_epsilon);
-    real push = g * (rule.scales_last > 0 ? rule.mean_gain : step);
+    /* The flags, 0 or 1, choose by multiplying: with no branch, compilers vectorise the loop. */
+    real early = 1 - rule.scales_last, push = g * (rule.mean_gain + early * step);
     *mean = rule.momentum * *mean + push;
-    real move = rule.nesterov > 0 ? rule.momentum * *mean + push : *mean;
-    return w - rule.shrink * w - move * (rule.scales_last > 0 ? step : 1);
+    real move = (1 - rule.nesterov) * *mean + rule.nesterov * (rule.momentum * *mean + push);
+    return w - rule.shrink * w - move * (early + rule.scales_last * step);
 }
 #endif

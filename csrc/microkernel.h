@@ -63,4 +63,30 @@ static const int STRIPS_FOR_ROWS[] = {0, EACH_WIDTH(COUNT_STRIPS, 0)};
 INLINE void run_block(const Product *p, ptrdiff_t rows, ptrdiff_t strips) {
     BLOCKS[(rows - 1) * MOST_STRIPS + strips - 1](p);
 }
+
+/* One row and a few strips make too few sums to hide the FMA's latency, so here each is split in
+ * three along the depth. Its bits differ from a block's; C's rows are whole strips. */
+#define LONE_ROW_STRIPS 4
+INLINE void multiply_lone_row(const Product *p, const int strips) {
+    vec sums[3][LONE_ROW_STRIPS];
+    const real *b = p->b;
+    ptrdiff_t k = 0;
+    UNROLL for (int s = 0; s < strips; s++) {
+        sums[1][s] = sums[2][s] = vsplat(0);
+        sums[0][s] = p->start ? vload_first(p->start + s * LANES, p->columns - s * LANES) : vsplat(0);
+    }
+    for (; k + 3 <= p->depth; k += 3)
+        UNROLL for (int j = 0; j < 3; j++, b += p->b_step)
+            UNROLL for (int s = 0; s < strips; s++)
+                sums[j][s] = vfma(vsplat(p->a[k + j]), vload(b + s * p->b_strip), sums[j][s]);
+    for (; k < p->depth; k++, b += p->b_step)
+        UNROLL for (int s = 0; s < strips; s++)
+            sums[0][s] = vfma(vsplat(p->a[k]), vload(b + s * p->b_strip), sums[0][s]);
+    UNROLL for (int s = 0; s < strips; s++)
+        vstore(p->c + s * LANES, vadd(sums[0][s], vadd(sums[1][s], sums[2][s])));
+}
+
+static void run_lone_row(const Product *p, ptrdiff_t strips) {
+    UNROLL for (int s = 1; s <= LONE_ROW_STRIPS; s++) if (s == strips) multiply_lone_row(p, s);
+}
 #endif

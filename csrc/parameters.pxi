@@ -11,7 +11,6 @@ cdef struct Slice:
     Packed packed, transposed  # a strip of 0 means none
     index runs, run_pitch
     real penalty, squares
-    real poison  # NaN if an update left a value that is not finite, else 0
 
 
 @cython.final
@@ -21,10 +20,11 @@ cdef class Parameters:
     cdef real* packed
     cdef real* gradients  # (shards, shard_pitch)
     cdef Slice* slices
-    cdef index size, slice_count, shards, shard_pitch
+    cdef index size, pitch, slice_count, shards, shard_pitch
 
     def __init__(self, tensors, cnp.ndarray values, Layout layout, index shards):
         self.values, self.weights, self.size = values, <real*>data_of(values), values.shape[1]
+        self.pitch = values.strides[0] // sizeof(real)
         self.shards, self.shard_pitch = shards, row_pitch(self.size) + 16
         self.packed_values = aligned_zeros(layout.packed_size)
         self.gradient_values = aligned_zeros(shards * self.shard_pitch if layout.training else 0)
@@ -69,7 +69,7 @@ cdef class Parameters:
         cdef index size = part.rows * part.columns, whole = size & -LANES, i, lane
         cdef real l1 = part.l1, l2 = part.l2
         cdef real sums[LANES]
-        part.poison = 0
+        part.penalty = 0
         if l1 == 0 and l2 == 0:
             return
         vstore(sums, vsplat(0))
@@ -119,20 +119,27 @@ cdef class Parameters:
             elif i == mine.first or part.tensor != (part - 1).tensor:
                 factor = self.clip_factor(part, rule)
             apply_rule(
-                rule[0], rate, factor, self.weights + part.offset, self.size,
+                rule[0], rate, factor, self.weights + part.offset, self.pitch,
                 self.gradients + part.offset, part.rows * part.columns,
             )
             self.pack(part)
-            part.poison = poison_of(self.weights + part.offset, part.rows * part.columns)
-            part.poison += poison_of(
-                self.weights + 2 * self.size + part.offset, part.rows * part.columns
-            )
+
+    cdef void check_finite(self, Span mine) noexcept nogil:
+        """A weight or a moment that is not finite stays so, and one look after many updates does."""
+        cdef Slice* part
+        cdef index i, row
+        for i in range(mine.first, mine.stop):
+            part = self.slices + i
+            for row in range(0, 3, 2):
+                part.penalty += poison_of(
+                    self.weights + row * self.pitch + part.offset, part.rows * part.columns
+                )
 
     cdef double penalty(self) noexcept nogil:
         cdef double total = 0
         cdef index i
         for i in range(self.slice_count):
-            total += self.slices[i].penalty + self.slices[i].poison
+            total += self.slices[i].penalty
         return total
 
 
@@ -156,6 +163,7 @@ cdef real sum_of_squares(const real* values, index count) noexcept nogil:
 
 
 cdef real poison_of(const real* values, index count) noexcept nogil:
+    """NaN if any value is not finite, else 0."""
     cdef vec poison = vsplat(0), value
     cdef index i
     for i from 0 <= i < count by LANES:
@@ -165,12 +173,12 @@ cdef real poison_of(const real* values, index count) noexcept nogil:
 
 
 cdef void apply_rule(
-    UpdateRule rule, real rate, real factor, real* weights, index size, const real* gradient,
+    UpdateRule rule, real rate, real factor, real* weights, index pitch, const real* gradient,
     index count,
 ) noexcept nogil:
     cdef real mean, square
     cdef index i
     for i in range(count):
-        mean, square = weights[size + i], weights[2 * size + i]
+        mean, square = weights[pitch + i], weights[2 * pitch + i]
         weights[i] = updated_weight(rule, rate, weights[i], factor * gradient[i], &mean, &square)
-        weights[size + i], weights[2 * size + i] = mean, square
+        weights[pitch + i], weights[2 * pitch + i] = mean, square

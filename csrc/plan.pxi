@@ -5,6 +5,9 @@ OPERATIONS = {
     "Recur": Recur,
 }
 
+cdef enum:
+    SAMPLES_AHEAD = 8
+
 
 cdef struct Items:
     const real* values
@@ -37,6 +40,14 @@ cdef inline const real* item_at(const Items* items, index item) noexcept nogil:
     return items.values + (items.starts[item] if items.starts else item * items.stride)
 
 
+cdef inline void prefetch_item(const Items* items, index item) noexcept nogil:
+    """A shuffled sample is a cache miss. Past its start the hardware's prefetcher takes over."""
+    cdef const char* start = <const char*>item_at(items, item)
+    cdef index byte, size = min(1024, items.width * <index>sizeof(real))
+    for byte in range(0, size + 63, 64):
+        prefetch(start + min(byte, size - 1))
+
+
 cdef inline vec copy_checking(real* target, const real* source, index count, vec poison) noexcept nogil:
     """Returns `poison`, with a NaN in it if any value was not finite."""
     cdef index i
@@ -63,7 +74,7 @@ cdef class Plan:
     cdef bint training, together, not_finite
     cdef int loss
     cdef real delta
-    cdef double loss_divisor
+    cdef double loss_divisor, leader_worked
     cdef int64_t packed_revision
     cdef int64_t counters[32]  # [0] counts arrivals and [16] claims, a cache line apart
 
@@ -140,27 +151,6 @@ cdef class Plan:
         self.packed_revision += 1
         (<int64_t*>data_of(self.revision))[0] += 1
 
-    def step(self, row, cnp.ndarray state):
-        """One step of one stream, or None unless `row` is a finite array that is ready to use."""
-        cdef cnp.npy_intp width = self.output_size
-        cdef cnp.ndarray output
-        cdef Job job
-        if not (
-            cnp.PyArray_CheckExact(row)
-            and cnp.PyArray_TYPE(<cnp.ndarray>row) == REAL_TYPE
-            and cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>row)
-            and cnp.PyArray_NDIM(<cnp.ndarray>row) == 1
-            and cnp.PyArray_DIM(<cnp.ndarray>row, 0) == self.input_size
-        ):
-            return None
-        output = cnp.PyArray_EMPTY(1, &width, REAL_TYPE, 0)
-        memset(&job, 0, sizeof(Job))
-        job.x = Items(<real*>data_of(<cnp.ndarray>row), NULL, 0, self.input_size)
-        job.samples, job.batch = 1, 1
-        job.outputs, job.state = <real*>data_of(output), <real*>data_of(state)
-        self.work(&job, 0, 1, self.begin())  # too short to be worth releasing the GIL
-        return None if self.not_finite else output
-
     cdef Job job_for(self, x, index samples, cnp.ndarray outputs, cnp.ndarray state):
         cdef Job job
         memset(&job, 0, sizeof(Job))
@@ -177,21 +167,25 @@ cdef class Plan:
 
     cdef void launch(self, const Job* job) noexcept:
         cdef bint stale = self.begin()
-        cdef int threads = self.threads
+        cdef int threads = threads_that_fit(self.threads)
+        cdef double started, seconds
         with nogil:
             if threads == 1:
                 self.work(job, 0, 1, stale)
             else:
+                started = wall_clock()
                 with parallel(num_threads=threads):
                     self.work(job, team_rank(), team_size(), stale)
+                seconds = wall_clock() - started
+                note_stall(threads, seconds, seconds - self.leader_worked)
 
     cdef void work(self, const Job* job, index rank, index size, bint stale) noexcept nogil:
         """One thread's part of a job."""
         cdef uint64_t mode = get_float_mode()
-        cdef Team team = Team(rank, size, &self.counters[0], 0)
+        cdef Team team = Team(rank, size, &self.counters[0], 0, 0)
         cdef Span mine = self.parameters.share(&team) if stale or job.losses else Span(0, 0)
         cdef index step = 0, first = 0, i
-        cdef double loss = 0
+        cdef double loss = 0, started = wall_clock() if size > 1 else 0
         # Saturated gates breed subnormal numbers, which many CPUs handle a hundred times slower.
         set_float_mode(mode | FLUSH_SUBNORMALS)
         if stale:
@@ -212,11 +206,15 @@ cdef class Plan:
                     job.losses[step] = loss + self.parameters.penalty()
             step, first = step + 1, first + job.batch
         set_float_mode(mode)
+        if size > 1 and rank == 0:
+            self.leader_worked = wall_clock() - started - team.stalled
 
     cdef void close_batch(self, const Job* job, Team* team, Span mine, index step) noexcept nogil:
         cdef index i
         if job.rates:
             self.parameters.update(team, mine, job.rule, job.rates[step])
+            if (step + 1) * job.batch >= job.samples:
+                self.parameters.check_finite(mine)
             return
         for i in range(mine.first, mine.stop):
             if self.training:
@@ -226,7 +224,7 @@ cdef class Plan:
 
     cdef void run_batch(self, const Job* job, Team* team, index step, Span batch) noexcept nogil:
         """Shards depend on shapes alone, so whichever thread takes one, the sums keep their bits."""
-        cdef Team alone = Team(0, 1, NULL, 0)
+        cdef Team alone = Team(0, 1, NULL, 0, 0)
         cdef Tile tile
         cdef index shard = team.rank
         tile.weights, tile.packed = self.parameters.weights, self.parameters.packed
@@ -298,6 +296,9 @@ cdef class Plan:
             if span > 1:
                 sample, item = first + i // span, i % span
             item += job.order[sample] if job.order else sample * span
+            if job.order and span == 1 and sample + SAMPLES_AHEAD < job.samples:
+                prefetch_item(&job.x, job.order[sample + SAMPLES_AHEAD])
+                prefetch_item(&job.y, job.order[sample + SAMPLES_AHEAD])
             poison = copy_checking(
                 tile.space + self.x + i * width, item_at(&job.x, item), width, poison
             )

@@ -7,10 +7,12 @@
 #include <omp.h>
 #define team_rank omp_get_thread_num
 #define team_size omp_get_num_threads
+#define wall_clock omp_get_wtime
 #define HAS_OPENMP 1
 #else
 #define team_rank() 0
 #define team_size() 1
+#define wall_clock() 0.0
 #define HAS_OPENMP 0
 #endif
 
@@ -31,10 +33,12 @@ __declspec(dllimport) int __stdcall SwitchToThread(void);
 #include <emmintrin.h>
 #define FLUSH_SUBNORMALS 0x8040
 #define spin_pause _mm_pause
+#define prefetch(p) _mm_prefetch((const char *)(p), _MM_HINT_T1)
 INLINE uint64_t get_float_mode(void) { return _mm_getcsr(); }
 INLINE void set_float_mode(uint64_t mode) { _mm_setcsr((unsigned)mode); }
 #elif defined(__aarch64__)
 #define FLUSH_SUBNORMALS (1 << 24)
+#define prefetch __builtin_prefetch
 #define spin_pause() __asm__ volatile("isb")
 INLINE uint64_t get_float_mode(void) {
     uint64_t mode;
@@ -44,6 +48,7 @@ INLINE uint64_t get_float_mode(void) {
 INLINE void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
 #else
 #define FLUSH_SUBNORMALS 0
+#define prefetch(p) ((void)(p))
 #define spin_pause() ((void)0)
 #define get_float_mode() 0
 #define set_float_mode(mode) ((void)(mode))

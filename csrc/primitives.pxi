@@ -40,7 +40,7 @@ cdef extern from "formulas.h" nogil:
     real updated_weight(UpdateRule, real, real, real, real*, real*)
 
 cdef extern from "microkernel.h" nogil:
-    enum: BLOCK_ROWS
+    enum: BLOCK_ROWS, LONE_ROW_STRIPS
     const int* STRIPS_FOR_ROWS
     ctypedef struct Product:
         const real* a
@@ -49,13 +49,16 @@ cdef extern from "microkernel.h" nogil:
         real* c
         index a_row, a_step, b_step, b_strip, start_row, c_row, rows, columns, depth
     void run_block(const Product*, index, index)
+    void run_lone_row(const Product*, index)
 
 cdef extern from "platform.h" nogil:
     enum: HAS_OPENMP, FLUSH_SUBNORMALS
     int team_rank()
     int team_size()
+    double wall_clock()
     void yield_core()
     void spin_pause()
+    void prefetch(const void*)
     int64_t counter_next(int64_t*)
     int64_t counter_read(int64_t*)
     uint64_t get_float_mode()
@@ -99,7 +102,7 @@ cdef inline void* data_of(cnp.ndarray array) noexcept:
     return NULL if array is None else cnp.PyArray_DATA(array)
 
 
-cdef cnp.ndarray aligned_zeros(index count):
+cpdef cnp.ndarray aligned_zeros(index count):
     """Starts on a cache line, and ends with slack for the reads that run past a row."""
     cdef cnp.npy_intp padded = count + 64
     cdef cnp.ndarray block = cnp.PyArray_ZEROS(1, &padded, REAL_TYPE, 0)

@@ -87,6 +87,10 @@ cdef void multiply(const Product* p) noexcept nogil:
     """C = start + A B."""
     cdef index done, row
     cdef Product slab
+    cdef index strips = (p.columns + LANES - 1) // LANES
+    if 0 < p.rows <= BLOCK_ROWS and 0 < strips <= STRIPS_FOR_ROWS[p.rows]:
+        run_block(p, p.rows, strips)  # a stream's step is too short to pay for the loops below
+        return
     for done from 0 <= done < p.depth by SLAB_DEPTH:
         for row from 0 <= row < p.rows by SLAB_ROWS:
             slab = row_range(

@@ -4,7 +4,7 @@
 # x and, right after it, the h that enters the step, so that one product can take both.
 
 cdef enum:
-    FORWARD_ROWS = 32  # rows of input sums made at a time: they stay in L1
+    FORWARD_ROWS = 16  # rows of input sums made at a time: they stay in L1
     BACKWARD_ROWS = 128  # rows of slopes gathered for one weight product
     TEAM_ROWS = 512  # both, for a team, whose barriers want longer stretches
     SPLIT_UNITS = 96  # from here a team may share the units of a step, at one barrier a step
@@ -18,7 +18,7 @@ cdef struct Region:
 @cython.final
 cdef class Recur(Operation):
     cdef index steps, inputs, units, gates, depth, kept_size, memory_at
-    cdef bint gru, sequences, training, passes_back, fused
+    cdef bint gru, sequences, training, passes_back, fused, in_place, lone_row
     cdef index pitch, gate_pitch, sums_pitch, tape_pitch, h_at
     cdef index forward_steps, backward_steps, state_offset, state_size
     cdef index kernel, recurrent_kernel, bias
@@ -52,6 +52,9 @@ cdef class Recur(Operation):
         self.backward_steps = max(1, (TEAM_ROWS if layout.together else BACKWARD_ROWS) // samples)
         if self.fused:
             self.forward_steps = 1
+        # With no tape to keep, and no other thread to read it, the new state replaces the old.
+        self.in_place = not (self.training or layout.together) and self.forward_steps == 1
+        self.lone_row = samples == 1 and self.pitch <= LONE_ROW_STRIPS * LANES
         self.reserve_weights(spec, layout)
         self.reserve_space(layout)
 
@@ -73,6 +76,7 @@ cdef class Recur(Operation):
         cdef index stretch = self.forward_steps, origins = 1
         cdef bint sweeps = self.training and self.sequences and self.depth <= self.steps
         if sweeps:
+            self.lone_row = False  # how many rows a thread gets must not change their bits
             self.backward_steps = max(self.backward_steps, 2 * self.depth)
             origins = min(self.steps, self.backward_steps)
         if self.training:
@@ -144,6 +148,7 @@ cdef class Recur(Operation):
 
     cdef void forward(self, Tile* tile) noexcept nogil:
         cdef index count = tile.count, first = 0, stop, base = 0, step, sample
+        cdef index advance = 0 if self.in_place else count
         cdef Region region = self.region(tile)
         cdef Span mine = share_of(count, tile.team, 1)
         self.load_state(tile, mine)
@@ -152,7 +157,7 @@ cdef class Recur(Operation):
             self.take_inputs(tile, first, stop, base)
             synchronise(tile.team)
             for step in range(stop - first):
-                self.step_forward(tile, &region, base + step * count, step * count)
+                self.step_forward(tile, &region, base + step * count, step * count, advance)
                 if region.by_units:
                     synchronise(tile.team)
             if self.sequences:
@@ -160,11 +165,11 @@ cdef class Recur(Operation):
                     for step in range(first, stop):
                         copy(
                             tile.space + self.y + (sample * self.steps + step) * self.units,
-                            self.h_rows(tile, base + (step - first + 1) * count + sample).values,
+                            self.h_rows(tile, base + (step - first + 1) * advance + sample).values,
                             self.units,
                         )
-            base += (stop - first) * count
-            if not self.training and stop < self.steps:
+            base += (stop - first) * advance
+            if not self.training and base and stop < self.steps:
                 self.rewind(tile, base, mine)
                 base = 0
             synchronise(tile.team)
@@ -216,15 +221,13 @@ cdef class Recur(Operation):
         """Copies these steps of x to the tape and, unless fused, makes their input sums."""
         cdef index count = tile.count, rows = (stop - first) * count
         cdef Span share = share_of(rows, tile.team, BLOCK_ROWS)
-        cdef index step = first, sample = 0, row
+        cdef index step = first, sample = 0, steps = self.steps, inputs = self.inputs, row
+        cdef const real* x = tile.space + self.x
+        cdef Rows taken = self.x_rows(tile, base)
         if share.first:
             step, sample = first + share.first // count, share.first % count
         for row in range(share.first, share.stop):
-            copy(
-                self.x_rows(tile, base + row).values,
-                tile.space + self.x + (sample * self.steps + step) * self.inputs,
-                self.inputs,
-            )
+            copy(taken.values + row * taken.pitch, x + (sample * steps + step) * inputs, inputs)
             sample += 1
             if sample == count:
                 step, sample = step + 1, 0
@@ -246,15 +249,15 @@ cdef class Recur(Operation):
         )
 
     cdef inline void step_forward(
-        self, Tile* tile, const Region* region, index row, index sums_row
+        self, Tile* tile, const Region* region, index row, index sums_row, index advance
     ) noexcept nogil:
         cdef index first = region.samples.first, rows = region.samples.stop - first
         cdef Gates step = self.gates_at(tile, row + first, rows, region.units)
         cdef Rows h = self.h_rows(tile, row + first)
         cdef Rows sums = self.sum_rows(tile, self.input_sums, sums_row + first)
         step.gate_pitch, step.input_side = self.gate_pitch, sums
-        step.next_memory = step.memory + tile.count * self.pitch
-        step.h = self.h_rows(tile, row + first + tile.count)
+        step.next_memory = step.memory + advance * self.pitch
+        step.h = self.h_rows(tile, row + first + advance)
         if self.gru:
             step.recurrent_side = self.sum_rows(tile, self.recurrent_sums, first)
             self.add_sums(
@@ -304,7 +307,10 @@ cdef class Recur(Operation):
             self.recurrent_transposed, rows, self.gates * self.units, self.units,
         )
         cdef Product part = column_range(whole, units.first, units.stop)
-        multiply(&part)
+        if self.lone_row and rows == 1:
+            run_lone_row(&whole, self.pitch // LANES)
+        else:
+            multiply(&part)
 
     cdef inline Rows dy_rows(self, Tile* tile, index sample, index step) noexcept nogil:
         cdef index steps = self.steps if self.sequences else 1

@@ -3,11 +3,21 @@
 cdef enum:
     SPINS_BEFORE_YIELD = 2000
 
+cdef double SHORTEST_STALL = 5e-4  # waking a sleeping thread takes less
+
+
+cdef struct Crowd:
+    int threads
+    double until
+
+cdef Crowd crowd = Crowd(1, 0)
+
 
 cdef struct Team:
     index rank, size
     int64_t* arrivals  # shared, and only ever counted up
     int64_t awaited
+    double stalled  # seconds spent yielding
 
 
 cdef struct Span:
@@ -26,7 +36,23 @@ cdef inline void synchronise(Team* team) noexcept nogil:
         if spins < SPINS_BEFORE_YIELD:
             spin_pause()
         else:
+            team.stalled -= wall_clock()
             yield_core()
+            team.stalled += wall_clock()
+
+
+cdef inline int threads_that_fit(int wanted) noexcept nogil:
+    return min(wanted, crowd.threads) if wanted > 1 and wall_clock() < crowd.until else wanted
+
+
+cdef inline void note_stall(int threads, double seconds, double stalled) noexcept nogil:
+    """A leader that waited longer than it worked has threads with no core: use fewer for a while.
+
+    The pause is long beside the stall, so that trying all of them again costs little.
+    """
+    if stalled > SHORTEST_STALL and 2 * stalled > seconds:
+        crowd.threads = threads * 3 // 4
+        crowd.until = wall_clock() + min(1.0, 25 * stalled)
 
 
 cdef inline Span part_of(index count, index part, index parts, index granule) noexcept nogil:

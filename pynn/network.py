@@ -7,16 +7,18 @@ import numpy as np
 
 from pynn import losses, optimizers
 from pynn.architecture import Architecture
-from pynn.arrays import Array
+from pynn.arrays import Array, Shape
 from pynn.backends import create_engine
-from pynn.backends.engine import Task
-from pynn.backends.program import Program
+from pynn.backends.engine import Shortcut, Task
 from pynn.checks import whole_number
 from pynn.losses import Loss, MeanSquaredError
 from pynn.optimizers import Adam, Optimizer
-from pynn.samples import Samples, as_samples, finite_items, items_of, require_finite, target_items
+from pynn.samples import as_samples, finite_items, items_of, require_finite, target_items
+from pynn.threads import get_num_threads
 
 CALL_VALUES = 1 << 21  # of input, converted at a time, so that prediction's memory is bounded
+SHORTCUT_COST = 1 << 27  # below this, the way through Python would be a visible part of a call
+KEPT_SHORTCUTS = 8
 
 
 class Network:
@@ -40,6 +42,7 @@ class Network:
         self.optimizer: Optimizer = Adam()
         self.loss: Loss = MeanSquaredError()
         self.updates = 0
+        self._shortcuts: dict[tuple[Shape, int], Shortcut] = {}
 
     def describe(self) -> dict[str, Any]:
         """As JSON data, all that `restore` needs beside the engine's values."""
@@ -86,23 +89,25 @@ class Network:
         return restore
 
     def predict(self, x: Any) -> Array:
+        if type(x) is np.ndarray and (run := self._shortcuts.get((x.shape, get_num_threads()))):
+            outputs = run(x, None)
+            if outputs is not None:
+                return outputs
         samples = as_samples("x", x)
         program = self.architecture.program(samples.shape[1:])
         outputs = np.empty((len(samples), *program.output_shape), self.dtype)
-        if len(samples) <= 64:
-            self._predict_part(program, samples, outputs, 0)
-            return outputs
         size = min(CALL_VALUES // program.input_size, 2 * self.engine.call_cost // program.cost)
         size = max(64, size)
         for first in range(0, len(samples), size):
-            part = slice(first, first + size)
-            self._predict_part(program, samples[part], outputs[part], first)
+            items = items_of(samples[first : first + size], self.dtype)
+            if not self.engine.predict(program, items, outputs[first : first + size], None):
+                require_finite("x", items, program.input_shape, first)
+        key = (samples.shape, get_num_threads())
+        if len(samples) * program.cost < SHORTCUT_COST and key not in self._shortcuts:
+            if len(self._shortcuts) >= KEPT_SHORTCUTS:
+                self._shortcuts = {}
+            self._shortcuts[key] = self.engine.shortcut(program, samples.shape, outputs.shape)
         return outputs
-
-    def _predict_part(self, program: Program, part: Samples, outputs: Array, first: int) -> None:
-        items = items_of(part, self.dtype)
-        if not self.engine.predict(program, items, outputs, None):
-            require_finite("x", items, program.input_shape, first)
 
     def task(
         self,

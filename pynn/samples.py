@@ -117,7 +117,7 @@ def items_of(samples: Samples, dtype: np.dtype[Any]) -> Items:
 def require_finite(name: str, items: Items, shape: Shape, first: int = 0) -> None:
     """Names the first bad value of any item. `first` is the first item's number."""
     values = items.values.reshape(-1)
-    if np.isfinite(values.min()) and np.isfinite(values.max()):
+    if np.isfinite(np.einsum("i->", values)):  # one pass, with no array made
         return
     bad = np.append(np.flatnonzero(~np.isfinite(values)), np.iinfo(np.int64).max)
     starts = np.arange(items.length) * items.stride if items.starts is None else items.starts

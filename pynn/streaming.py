@@ -17,15 +17,14 @@ class Stream:
     def __init__(self, network: Network) -> None:
         self._network, self._dtype = network, network.dtype
         self._features = network.architecture.input_shape[-1] or 1
-        self._step = network.engine.stepper(
-            network.architecture.program((1, self._features), False, True)
-        )
+        program = network.architecture.program((1, self._features), False, True)
+        self._step = network.engine.shortcut(program, (self._features,), (program.output_size,))
         self._state = np.zeros((1, network.architecture.state_size), network.dtype)
 
     def step(self, row: Any) -> Array:
         """One row in, one output out. A row that is refused leaves the state as it was."""
         output = self._step(row, self._state)
-        if output is None:
+        if output is None and (output := self._step(as_array("row", row), self._state)) is None:
             row = np.atleast_1d(converted(as_array("row", row), self._dtype))
             if row.shape != (self._features,):
                 raise ValueError(f"a row must have shape ({self._features},), not {row.shape}")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from pynn.arrays import Array
+from pynn.arrays import Array, Shape
 from pynn.backends.program import Items, Objective, Program, UpdateRule
 
 # Work that a device may still be doing. Calling it waits, and gives the loss of each batch and,
@@ -14,8 +14,9 @@ Pending = Callable[[], tuple[Array, Array | None]]
 Trainer = Callable[[Array, Array, Array], Pending]
 # Takes the starting state, (samples, state size) or None.
 Scorer = Callable[[Array | None], Pending]
-# Takes a row and a state, which it moves on. None means that the row needs converting or checking.
-Stepper = Callable[[Any, Array], Array | None]
+# Takes an input and any state, which it moves on. It returns None, with nothing changed, unless the
+# input is a finite array of the right shape and type.
+Shortcut = Callable[[Any, Array | None], Array | None]
 
 
 class Task(NamedTuple):
@@ -55,8 +56,8 @@ class Engine(Protocol):
     def predict(self, program: Program, x: Items, outputs: Array, state: Array | None) -> bool:
         """Fills `outputs` and moves `state` on. Returns whether every input was finite."""
 
-    def stepper(self, program: Program) -> Stepper:
-        """For a program of one step."""
+    def shortcut(self, program: Program, given: Shape, returned: Shape) -> Shortcut:
+        """`predict` for one small shape of array, as directly as the back end can."""
 
     def trainer(self, task: Task, rule: UpdateRule, batch: int, keep_outputs: bool) -> Trainer:
         """Places the task's data on the device, for as long as the result lives."""

@@ -1,13 +1,14 @@
 """The CPU back end: the compiled core behind the seam."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from pynn.arrays import Array
+from pynn.arrays import Array, Shape
 from pynn.backends.cpu import isa, schedule
-from pynn.backends.engine import Derivatives, Pending, Scorer, Stepper, Task, Trainer
+from pynn.backends.engine import Derivatives, Pending, Scorer, Shortcut, Task, Trainer
 from pynn.backends.program import Items, Objective, Program, UpdateRule
 from pynn.threads import get_num_threads
 
@@ -21,7 +22,10 @@ class CpuEngine:
 
     def __init__(self, values: Array) -> None:
         self._core = isa.load_core(isa.CHOSEN, 8 * values.itemsize)
-        self._values = np.array(values, order="C")
+        pitch = -(-values.shape[1] // 16) * 16  # so that each row starts on a cache line
+        rows = self._core.aligned_zeros(3 * pitch)[: 3 * pitch].reshape(3, pitch)
+        self._values: Array = rows[:, : values.shape[1]]
+        self._values[...] = values
         self._revision = np.zeros(1, np.int64)
         self._idle_plans: dict[PlanKey, Any] = {}
 
@@ -43,9 +47,10 @@ class CpuEngine:
         self._idle_plans[key] = plan
         return finite
 
-    def stepper(self, program: Program) -> Stepper:
-        step: Stepper = self._borrow((program, 1, 1, None, False, False)).step
-        return step
+    def shortcut(self, program: Program, given: Shape, returned: Shape) -> Shortcut:
+        key = (program, prod(given) // program.input_size, get_num_threads(), None, False, False)
+        run: Shortcut = self._core.Shortcut(self._borrow(key), given, returned).run
+        return run
 
     def trainer(self, task: Task, rule: UpdateRule, batch: int, keep_outputs: bool) -> Trainer:
         coefficients = np.array(rule, self._values.dtype)

@@ -4,12 +4,13 @@ it asks for a result."""
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from pynn.arrays import Array, Shape
-from pynn.backends.engine import Derivatives, Pending, Scorer, Stepper, Task, Trainer
+from pynn.backends.engine import Derivatives, Pending, Scorer, Shortcut, Task, Trainer
 from pynn.backends.opencl.devices import open_device, reporting
 from pynn.backends.opencl.launches import Launches
 from pynn.backends.opencl.plan import Purpose, add_batch
@@ -60,18 +61,18 @@ class OpenCLEngine:
                 state[...] = self._download(slots["state"], state.shape)
         return bool(np.isfinite(x.values).all())
 
-    def stepper(self, program: Program) -> Stepper:
-        size = program.input_size
+    def shortcut(self, program: Program, given: Shape, returned: Shape) -> Shortcut:
+        size, count = program.input_size, prod(given) // program.input_size
 
-        def step(row: Any, state: Array) -> Array | None:
-            ready = type(row) is np.ndarray and (row.shape, row.dtype) == ((size,), self._dtype)
-            if not (ready and np.isfinite(row).all()):
+        def run(x: Any, state: Array | None) -> Array | None:
+            ready = type(x) is np.ndarray and (x.shape, x.dtype) == (given, self._dtype)
+            if not (ready and np.isfinite(x).all()):
                 return None
-            output = np.empty((1, program.output_size), self._dtype)
-            self.predict(program, Items(row, None, size, size, 1), output, state)
-            return output.ravel()
+            outputs = np.empty((count, program.output_size), self._dtype)
+            self.predict(program, Items(x, None, size, size, count), outputs, state)
+            return outputs.reshape(returned)
 
-        return step
+        return run
 
     def trainer(self, task: Task, rule: UpdateRule, batch: int, keep_outputs: bool) -> Trainer:
         data = self._place(task.x, task.y, rule=np.array(rule, self._dtype))
