@@ -177,7 +177,7 @@ cdef class Plan:
                 with parallel(num_threads=threads):
                     self.work(job, team_rank(), team_size(), stale)
                 seconds = wall_clock() - started
-                note_stall(threads, seconds, seconds - self.leader_worked)
+                note_pace(threads, self.leader_worked, seconds - self.leader_worked)
 
     cdef void work(self, const Job* job, index rank, index size, bint stale) noexcept nogil:
         """One thread's part of a job."""

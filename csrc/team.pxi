@@ -3,14 +3,14 @@
 cdef enum:
     SPINS_BEFORE_YIELD = 2000
 
-cdef double SHORTEST_STALL = 5e-4  # waking a sleeping thread takes less
+cdef double BEARABLE_LOSS = 0.03  # seconds
 
 
 cdef struct Crowd:
     int threads
-    double until
+    double until, lost
 
-cdef Crowd crowd = Crowd(1, 0)
+cdef Crowd crowd = Crowd(1, 0, 0)
 
 
 cdef struct Team:
@@ -45,14 +45,16 @@ cdef inline int threads_that_fit(int wanted) noexcept nogil:
     return min(wanted, crowd.threads) if wanted > 1 and wall_clock() < crowd.until else wanted
 
 
-cdef inline void note_stall(int threads, double seconds, double stalled) noexcept nogil:
-    """A leader that waited longer than it worked has threads with no core: use fewer for a while.
+cdef inline void note_pace(int threads, double worked, double stalled) noexcept nogil:
+    """A leader that keeps waiting longer than it works has threads with no core: use fewer.
 
-    The pause is long beside the stall, so that trying all of them again costs little.
+    One stall is forgiven, since waking an idle virtual core can take milliseconds. The pause is
+    long beside the loss, so that trying all the threads again costs little.
     """
-    if stalled > SHORTEST_STALL and 2 * stalled > seconds:
-        crowd.threads = threads * 3 // 4
-        crowd.until = wall_clock() + min(1.0, 25 * stalled)
+    crowd.lost = max(0.0, crowd.lost + stalled - worked)
+    if crowd.lost > BEARABLE_LOSS:
+        crowd.threads, crowd.until = threads * 3 // 4, wall_clock() + 10 * BEARABLE_LOSS
+        crowd.lost = 0
 
 
 cdef inline Span part_of(index count, index part, index parts, index granule) noexcept nogil:
