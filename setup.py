@@ -19,7 +19,8 @@ X86 = {
     "avx2": ["/arch:AVX2"] if MSVC else ["-mavx2", "-mfma"],
     "avx512": ["/arch:AVX512"] if MSVC else ["-mavx512f", "-mfma"],
 }
-FAMILIES = {"x86_64": X86, "amd64": X86, "aarch64": {"neon": []}, "arm64": {"neon": []}}
+ARM: dict[str, list[str]] = {"neon": []}
+FAMILIES = {"x86_64": X86, "amd64": X86, "aarch64": ARM, "arm64": ARM}
 # Contraction stays off so that every code path rounds alike; the kernels ask for FMA by name.
 FLAGS = ["/O2"] if MSVC else ["-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"]
 DIRECTIVES = {
@@ -52,7 +53,7 @@ def cythonized(name: str, source: str) -> Extension:
 def cores() -> list[Extension]:
     (translated,) = cythonized("pynn.backends.cpu._core", "core.pyx").sources
     extensions = []
-    for isa, flags in {"baseline": [], **FAMILIES.get(platform.machine().lower(), {})}.items():
+    for isa, flags in [("baseline", []), *FAMILIES.get(platform.machine().lower(), {}).items()]:
         for bits in (32, 64):
             name = f"_core_{isa}_{bits}"
             wrapper = (

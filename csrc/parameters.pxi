@@ -6,7 +6,7 @@ cdef enum:
 
 
 cdef struct Slice:
-    index tensor, offset, rows, columns
+    index tensor, offset, rows, columns, size
     real l1, l2
     Packed packed, transposed  # a strip of 0 means none
     index runs, run_pitch
@@ -53,10 +53,11 @@ cdef class Parameters:
     cdef void pack(self, const Slice* part) noexcept nogil:
         cdef index run, columns = part.columns // max(1, part.runs)
         cdef real* source = self.weights + part.offset
+        cdef Packed packed = part.packed
         for run in range(part.runs):
             pack_columns(
-                self.packed + part.packed.offset + run * part.run_pitch // LANES * part.packed.strip,
-                part.packed.strip, Rows(source + run * columns, part.columns), part.rows, columns,
+                self.packed + packed.offset + run * part.run_pitch // LANES * packed.strip,
+                packed.strip, Rows(source + run * columns, part.columns), part.rows, columns,
             )
         if part.transposed.strip:
             pack_transposed(
@@ -66,7 +67,7 @@ cdef class Parameters:
 
     cdef void penalise(self, Slice* part) noexcept nogil:
         cdef const real* weights = self.weights + part.offset
-        cdef index size = part.rows * part.columns, whole = size & -LANES, i, lane
+        cdef index size = part.size, whole = size & -LANES, i, lane
         cdef real l1 = part.l1, l2 = part.l2
         cdef real sums[LANES]
         part.penalty = 0
@@ -84,7 +85,7 @@ cdef class Parameters:
         """Leaves the slice's whole gradient in the first shard."""
         cdef real* gradient = self.gradients + part.offset
         cdef const real* weights = self.weights + part.offset
-        cdef index size = part.rows * part.columns, shard, i
+        cdef index size = part.size, shard, i
         cdef real l1 = part.l1, l2 = part.l2
         for shard in range(1, self.shards):
             add_to(gradient, gradient + shard * self.shard_pitch, size)
@@ -110,7 +111,7 @@ cdef class Parameters:
             for i in range(mine.first, mine.stop):
                 part = self.slices + i
                 self.reduce(part)
-                part.squares = sum_of_squares(self.gradients + part.offset, part.rows * part.columns)
+                part.squares = sum_of_squares(self.gradients + part.offset, part.size)
             synchronise(team)
         for i in range(mine.first, mine.stop):
             part = self.slices + i
@@ -120,19 +121,19 @@ cdef class Parameters:
                 factor = self.clip_factor(part, rule)
             apply_rule(
                 rule[0], rate, factor, self.weights + part.offset, self.pitch,
-                self.gradients + part.offset, part.rows * part.columns,
+                self.gradients + part.offset, part.size,
             )
             self.pack(part)
 
     cdef void check_finite(self, Span mine) noexcept nogil:
-        """A weight or a moment that is not finite stays so, and one look after many updates does."""
+        """A value that is not finite stays so: one look after many updates is enough."""
         cdef Slice* part
         cdef index i, row
         for i in range(mine.first, mine.stop):
             part = self.slices + i
             for row in range(0, 3, 2):
                 part.penalty += poison_of(
-                    self.weights + row * self.pitch + part.offset, part.rows * part.columns
+                    self.weights + row * self.pitch + part.offset, part.size
                 )
 
     cdef double penalty(self) noexcept nogil:
@@ -145,7 +146,7 @@ cdef class Parameters:
 
 cdef describe_slice(Slice* part, tensor, index row, index rows, dict packings):
     part.tensor, part.rows, part.columns = tensor.offset, rows, tensor.columns
-    part.offset = tensor.offset + row * part.columns
+    part.offset, part.size = tensor.offset + row * part.columns, rows * part.columns
     part.l1, part.l2 = tensor.l1, tensor.l2
     if tensor.offset in packings:
         part.packed, part.runs, part.run_pitch, part.transposed = packings[tensor.offset]

@@ -48,7 +48,9 @@ cdef inline void prefetch_item(const Items* items, index item) noexcept nogil:
         prefetch(start + min(byte, size - 1))
 
 
-cdef inline vec copy_checking(real* target, const real* source, index count, vec poison) noexcept nogil:
+cdef inline vec copy_checking(
+    real* target, const real* source, index count, vec poison
+) noexcept nogil:
     """Returns `poison`, with a NaN in it if any value was not finite."""
     cdef index i
     cdef vec value
@@ -106,7 +108,8 @@ cdef class Plan:
         cdef index widest = self.tile * program.widest, i
         cdef index slopes[2]
         slopes[0], slopes[1] = layout.reserve(widest), layout.reserve(widest)
-        self.x = self.y = layout.reserve(self.tile * self.input_size) if self.training else slopes[0]
+        self.x = layout.reserve(self.tile * self.input_size) if self.training else slopes[0]
+        self.y = self.x
         self.length = len(program.operations)
         self.dx, self.dy = slopes[0], slopes[self.length & 1]
         self.operations, self.operation_table = [], np.zeros(self.length, np.intp)
@@ -183,11 +186,13 @@ cdef class Plan:
         """One thread's part of a job."""
         cdef uint64_t mode = get_float_mode()
         cdef Team team = Team(rank, size, &self.counters[0], 0, 0)
-        cdef Span mine = self.parameters.share(&team) if stale or job.losses else Span(0, 0)
+        cdef Span mine = Span(0, 0)
         cdef index step = 0, first = 0, i
         cdef double loss = 0, started = wall_clock() if size > 1 else 0
         # Saturated gates breed subnormal numbers, which many CPUs handle a hundred times slower.
         set_float_mode(mode | FLUSH_SUBNORMALS)
+        if stale or job.losses:
+            mine = self.parameters.share(&team)
         if stale:
             for i in range(mine.first, mine.stop):
                 self.parameters.pack(self.parameters.slices + i)
@@ -223,7 +228,7 @@ cdef class Plan:
                 self.parameters.penalise(self.parameters.slices + i)
 
     cdef void run_batch(self, const Job* job, Team* team, index step, Span batch) noexcept nogil:
-        """Shards depend on shapes alone, so whichever thread takes one, the sums keep their bits."""
+        """Shards depend on shapes alone, so the sums keep their bits whoever takes each."""
         cdef Team alone = Team(0, 1, NULL, 0, 0)
         cdef Tile tile
         cdef index shard = team.rank
@@ -304,7 +309,9 @@ cdef class Plan:
             )
         return vsum(poison) == 0
 
-    cdef double score_tile(self, const Job* job, Tile* tile, index first, double scale) noexcept nogil:
+    cdef double score_tile(
+        self, const Job* job, Tile* tile, index first, double scale
+    ) noexcept nogil:
         cdef index span = self.output_size // job.y.width, sample, row, at, item
         cdef real* slopes = tile.space + self.dy
         cdef const real* targets

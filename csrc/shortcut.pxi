@@ -30,7 +30,8 @@ cdef class Shortcut:
         ):
             return None
         outputs = cnp.PyArray_EMPTY(
-            <int>cnp.PyArray_DIM(self.returned, 0), <cnp.npy_intp*>data_of(self.returned), REAL_TYPE, 0
+            <int>cnp.PyArray_DIM(self.returned, 0), <cnp.npy_intp*>data_of(self.returned),
+            REAL_TYPE, 0,
         )
         memset(&job, 0, sizeof(Job))
         job.x = Items(self.values_of(array), NULL, self.plan.input_size, self.plan.input_size)

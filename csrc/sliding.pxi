@@ -18,11 +18,18 @@ cdef class Unfold(Sliding):
     """y (positions, window, channels). With state, padding reads the `history` earlier pixels."""
 
     cdef index history, state_offset, state_size
+    cdef cnp.ndarray user_table
+    cdef const int32_t* users
+    cdef bint padded, adjacent
 
     def __init__(self, spec, Layout layout, bint _passes_back):
         Sliding.__init__(self, spec)
         self.history, self.state_offset = spec.history, spec.state_offset
-        self.state_size = layout.state_size
+        self.state_size, self.user_table = layout.state_size, spec.users
+        self.users = <int32_t*>data_of(self.user_table)
+        self.padded = spec.taps.min() < 0
+        whole = spec.taps[spec.taps.min(axis=1) >= 0]
+        self.adjacent = (np.diff(whole) == 1).all()
 
     cdef inline real* history_end(self, real* state, index sample) noexcept nogil:
         if state == NULL or self.history == 0:
@@ -30,50 +37,62 @@ cdef class Unfold(Sliding):
         return state + sample * self.state_size + self.state_offset + self.history * self.channels
 
     cdef void forward(self, Tile* tile) noexcept nogil:
-        cdef index channels = self.channels, cells = self.positions * self.window
-        cdef index size = self.pixels * channels, held = self.history * channels
-        cdef index fresh = min(size, held), sample, cell, tap
+        cdef index size = self.pixels * self.channels, held = self.history * self.channels
+        cdef index cells = self.positions * self.window, fresh = min(size, held), sample
         cdef Span share = share_of(tile.count, tile.team, 1)
-        cdef const int32_t* taps = self.taps
         cdef real* x
-        cdef real* y
         cdef real* past
         for sample in range(share.first, share.stop):
-            x = tile.space + self.x + sample * size
-            y = tile.space + self.y + sample * cells * channels
-            past = self.history_end(tile.state, sample)
-            if channels == 1 and past == NULL:
-                for cell in range(cells):
-                    y[cell] = x[taps[cell]] if taps[cell] >= 0 else 0
-                continue
-            for cell in range(cells):
-                tap = taps[cell]
-                if tap >= 0 or past:
-                    copy(y + cell * channels, (x if tap >= 0 else past) + tap * channels, channels)
-                else:
-                    clear(y + cell * channels, channels)
+            x, past = tile.space + self.x + sample * size, self.history_end(tile.state, sample)
+            self.unfold(tile.space + self.y + sample * cells * self.channels, x, past)
             if past:
                 memmove(past - held, past - held + fresh, (held - fresh) * sizeof(real))
                 copy(past - fresh, x + size - fresh, fresh)
 
+    cdef inline void unfold(self, real* y, const real* x, const real* past) noexcept nogil:
+        cdef index channels = self.channels, window = self.window, position, cell, tap
+        cdef const int32_t* taps = self.taps
+        cdef const real* source
+        if channels == 1 and not (self.padded or self.adjacent):
+            for cell in range(self.positions * window):
+                y[cell] = x[taps[cell]]
+            return
+        for position in range(self.positions):
+            if self.adjacent and taps[0] >= 0 and taps[window - 1] == taps[0] + window - 1:
+                copy(y, x + taps[0] * channels, window * channels)
+            else:
+                for cell in range(window):
+                    tap = taps[cell]
+                    if tap >= 0 or past:
+                        source = (x if tap >= 0 else past) + tap * channels
+                        copy(y + cell * channels, source, channels)
+                    else:
+                        clear(y + cell * channels, channels)
+            y, taps = y + window * channels, taps + window
+
     cdef void backward(self, Tile* tile) noexcept nogil:
-        cdef index channels = self.channels, cells = self.positions * self.window
+        """Each pixel gathers from its windows: adding in place would stall on the stores."""
+        cdef index channels = self.channels, window = self.window, sample, pixel, c, cell, at
         cdef Span share = share_of(tile.count, tile.team, 1)
-        cdef index sample, cell, tap
+        cdef const int32_t* users
         cdef real* dx
         cdef real* dy
         cdef real* past
+        cdef vec total
         for sample in range(share.first, share.stop):
             dx = tile.space + self.dx + sample * self.pixels * channels
-            dy = tile.space + self.dy + sample * cells * channels
+            dy = tile.space + self.dy + sample * self.positions * window * channels
             past = self.history_end(tile.state_gradient, sample)
-            clear(dx, self.pixels * channels)
-            for cell in range(cells):
-                tap = self.taps[cell]
-                if tap >= 0 or past:
-                    add_to(
-                        (dx if tap >= 0 else past) + tap * channels, dy + cell * channels, channels
-                    )
+            for pixel in range(-self.history if past else 0, self.pixels):
+                users = self.users + (pixel + self.history) * window
+                for c from 0 <= c < channels by LANES:
+                    total = vsplat(0)
+                    for cell in range(window):
+                        if users[cell] >= 0:
+                            at = (users[cell] * window + cell) * channels + c
+                            total = vadd(total, vload(dy + at))
+                    at = pixel * channels + c
+                    vstore_first((dx if pixel >= 0 else past) + at, total, channels - c)
 
 
 @cython.final

@@ -59,7 +59,7 @@ class Sequential:
 
     @property
     def dtype(self) -> str:
-        return self.network.dtype.name
+        return str(self.network.dtype)
 
     @property
     def device(self) -> str:

@@ -1,4 +1,4 @@
-"""The training loop: epochs, validation, stopping and recovery, for every way of drawing batches."""
+"""The training loop: epochs, validation, stopping and recovery, however batches are drawn."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks import networks
+from benchmarks import cores, networks, usage
 from benchmarks.arena import Arena
 
 from pynn.files import write_atomically
@@ -20,7 +20,12 @@ SECTIONS: dict[str, Callable[[Arena], Iterator[str]]] = {
     "train": networks.train,
     "predict": networks.predict,
     "stateful": networks.stateful,
+    "suite": usage.suite,
+    "latency": usage.latency,
     "random": networks.random,
+    "scaling": cores.scaling,
+    "adversity": cores.adversity,
+    "footprint": usage.footprint,
     "gpu": networks.gpu,
 }
 

@@ -8,6 +8,8 @@ from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
+
 from pynn.arrays import Array, Shape
 
 Activation = IntEnum("Activation", "SIGMOID TANH RELU LEAKY_RELU SWISH SOFTMAX", start=0)
@@ -88,6 +90,18 @@ class Unfold(NamedTuple):
     def output_size(self) -> int:
         return self.taps.size * self.channels
 
+    @property
+    def users(self) -> Array:
+        return users_of(self.taps, self.pixels, self.history)
+
+
+def users_of(taps: Array, pixels: int, history: int) -> Array:
+    """(history + pixels, window): the position that has each pixel in each cell, or -1."""
+    users = np.full((history + pixels, taps.shape[1]), -1, np.int32)
+    positions, cells = np.nonzero(taps >= -history)
+    users[taps[positions, cells] + history, cells] = positions
+    return users
+
 
 class Pool(NamedTuple):
     """(pixels, channels) to (positions, channels), over the taps that are not padding."""
@@ -153,6 +167,7 @@ class Program:
             (i for i, op in enumerate(operations) if isinstance(op, Affine | Recur)),
             len(operations),
         )
+        self.recurrent = any(isinstance(op, Recur) for op in operations)
         self.parameter_count = sum(tensor.size for tensor in tensors)
         self.multiplications = sum(map(_multiplications, operations))
         self.tape_size = self.input_size + sum(map(_tape_size, operations))

@@ -7,7 +7,6 @@ import numpy as np
 
 from pynn.arrays import Array
 from pynn.backends import create_engine, supports_float64
-from pynn.backends.program import Recur
 from pynn.checks import whole_number
 from pynn.gradcheck.case import Case
 from pynn.gradcheck.differences import difference_error
@@ -34,8 +33,8 @@ def check_gradients(
     """Checks the gradients of every weight, the inputs and a starting state, on a copy of `model`.
 
     Recurrent models are checked through the whole sequence, of `steps` steps unless the model fixes
-    them, and again truncated to `depth`. Each tensor or gate is dealt into `probes` groups, and each
-    group is moved at once with random signs; None moves every value on its own.
+    them, and again truncated to `depth`. Each tensor or gate is dealt into `probes` groups, and
+    each group is moved at once with random signs; None moves every value on its own.
     """
     if not isinstance(model, Sequential):
         raise TypeError(f"check_gradients takes a pynn.Sequential, not {type(model).__name__}")
@@ -53,7 +52,7 @@ def check_gradients(
     findings = []
     for truncation in (0, depth):
         case = Case(network, loss, steps, truncation)
-        if truncation and not any(isinstance(op, Recur) for op in case.program.operations):
+        if truncation and not case.program.recurrent:
             continue
         # Rounding can tip a value over a kink, so float32 is judged by its best of a few points.
         points = [case.draw_point(rng) for _ in range(FLOAT32_DRAWS)]

@@ -49,6 +49,7 @@ class Case:
         weights, inputs, state = self.split(point.astype(engine.read().dtype))
         engine.write(weights[None])
         found = engine.differentiate(self._task(self.program, inputs), state, 0, True)
+        assert found.inputs is not None and found.state is not None
         return np.concatenate([found.weights, found.inputs, found.state], None, dtype=np.float64)
 
     def function(self, engine: Engine, centre: Array) -> Callable[[Array], float]:

@@ -56,7 +56,8 @@ class Arena:
         self, contenders: Iterable[str], case: Any, tolerance: float = 1e-4
     ) -> list[Worker]:
         """Raises AssertionError unless all agree with the first."""
-        workers, expected = [], None
+        workers: list[Worker] = []
+        expected = None
         for contender in contenders:
             # One process for each library, and another if it enters twice.
             name = contender.partition(".")[0]

@@ -71,7 +71,7 @@ def drawn_at_random(rng: np.random.Generator) -> Case:
     """Sizes are log-uniform. A draw is repeated if one step would pass 30 GFLOP."""
 
     def size(low: int, high: int) -> int:
-        return round(np.exp(rng.uniform(np.log(low), np.log(high))))
+        return round(float(np.exp(rng.uniform(np.log(low), np.log(high)))))
 
     while True:
         steps, features, batch = size(1, 2000), size(1, 64), size(1, 1024)

@@ -36,6 +36,8 @@ def table_cases() -> list[tuple[Case, tuple[float, float]]]:
 def _contest(arena: Arena, case: Case, work: str) -> tuple[list[float], float]:
     """pynn's time and the peers', and the ratio to the fastest peer."""
     peers = list(PEERS)[: 2 if work == "train" else 3]
+    if case.dtype == "float64":
+        peers.remove("with_keras")  # on JAX it rounds intermediate results to float32
     times = arena.race([f"{module}.{work}" for module in ("with_pynn", *peers)], case)
     return times, min(times[1:]) / times[0]
 
@@ -73,7 +75,8 @@ def random(arena: Arena) -> Iterator[str]:
 
     header = ["(batch, steps, inputs) and layers", "pynn", "Fastest peer", "Ratio", "Target"]
     yield from table(header, (row(drawn_at_random(rng)) for _ in range(30)))
-    yield f"| **Geometric mean** (seed {seed}) | | | {' | '.join(against(3, geometric_mean(ratios)))} |"
+    ratio, goal = against(3, geometric_mean(ratios))
+    yield f"| **Geometric mean** (seed {seed}) | | | {ratio} | {goal} |"
 
 
 def stateful(arena: Arena) -> Iterator[str]:

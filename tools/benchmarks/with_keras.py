@@ -12,16 +12,14 @@ from benchmarks.cases import Case, Job
 
 def twin_of(model: pynn.Sequential) -> Any:
     """The same layers, penalties and weights."""
-    jax.config.update("jax_enable_x64", model.dtype == "float64")
-    keras.config.set_floatx(model.dtype)
     layers = []
     for layer in model.layers:
         settings = layer.get_config()
         for key, value in settings.items():
             if key.endswith("regularizer") and value:
                 settings[key] = keras.regularizers.L1L2(**value)
-        layers.append(getattr(keras.layers, settings.pop("type"))(**settings, dtype=model.dtype))
-    twin = keras.Sequential([keras.Input(model.input_shape, dtype=model.dtype), *layers])
+        layers.append(getattr(keras.layers, settings.pop("type"))(**settings))
+    twin = keras.Sequential([keras.Input(model.input_shape), *layers])
     twin.set_weights(model.get_weights())
     return twin
 

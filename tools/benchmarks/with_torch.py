@@ -19,6 +19,7 @@ ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "tanh": torch.tanh,
     "swish": functional.silu,
 }
+_RECORDED: list[Any] = []  # keeps alive the tensors that a CUDA graph points to
 
 
 class Twin:
@@ -119,7 +120,8 @@ def train_graph(case: Case) -> Job:
     torch.cuda.synchronize()
     with torch.cuda.graph(graph):
         twin.step(*batch)
-    return _many_on_device(lambda: (graph.replay(), twin, batch)[0], check)
+    _RECORDED[:] = twin, batch
+    return _many_on_device(graph.replay, check)
 
 
 def stateful(case: Case) -> Job:

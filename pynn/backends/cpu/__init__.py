@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from pynn.backends.cpu import isa, schedule
 from pynn.backends.engine import Derivatives, Pending, Scorer, Shortcut, Task, Trainer
 from pynn.backends.program import Items, Objective, Program, UpdateRule
 from pynn.threads import get_num_threads
+
+if TYPE_CHECKING:
+    from pynn.backends.cpu._core import Plan
 
 KEPT_PLANS = 8
 # The program, samples a batch, threads, the objective, whether to go back, and as far as x.
@@ -27,7 +30,7 @@ class CpuEngine:
         self._values: Array = rows[:, : values.shape[1]]
         self._values[...] = values
         self._revision = np.zeros(1, np.int64)
-        self._idle_plans: dict[PlanKey, Any] = {}
+        self._idle_plans: dict[PlanKey, Plan] = {}
 
     def read(self) -> Array:
         return self._values
@@ -43,7 +46,7 @@ class CpuEngine:
     def predict(self, program: Program, x: Items, outputs: Array, state: Array | None) -> bool:
         key = (program, len(outputs), get_num_threads(), None, False, False)
         plan = self._borrow(key)
-        finite: bool = plan.predict(x, len(outputs), outputs, state)
+        finite = plan.predict(x, len(outputs), outputs, state)
         self._idle_plans[key] = plan
         return finite
 
@@ -95,7 +98,7 @@ class CpuEngine:
     def _outputs(self, task: Task, samples: int) -> Array:
         return np.empty((samples, *task.program.output_shape), self._values.dtype)
 
-    def _borrow(self, key: PlanKey) -> Any:
+    def _borrow(self, key: PlanKey) -> "Plan":
         """A plan in use is out of the cache, so threads that overlap never share one."""
         plan = self._idle_plans.pop(key, None)
         if plan is not None:
@@ -108,6 +111,5 @@ class CpuEngine:
             cut = schedule.for_training(program, samples, itemsize, threads)
         else:
             cut = schedule.for_prediction(program, samples, itemsize, threads)
-        return self._core.Plan(
-            program, cut, self._values, self._revision, objective, training, with_inputs
-        )
+        make: type[Plan] = self._core.Plan
+        return make(program, cut, self._values, self._revision, objective, training, with_inputs)

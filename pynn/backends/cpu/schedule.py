@@ -7,16 +7,19 @@ In training only `threads` depends on the thread count, which is why results do 
 
 from typing import NamedTuple
 
-from pynn.backends.program import Program, Recur
+from pynn.backends.program import Program
 
-CACHED_WEIGHT_BYTES = 768 << 10
+CACHED_WEIGHT_BYTES = 768 << 10  # past this, a team shares the weights out
 TILE_BYTES = 512 << 10
-TEAM_TILE_BYTES = 128 << 20
+MOST_TILE_BYTES = 128 << 20
+TAPE_PER_WEIGHT = 3
+TEAM_SIZED_FOR = 4  # threads; the real count must not move a tile's bounds
 # A shard's own copy of the gradient is worth summing once each weight is used this often in it.
 USES_PER_SHARD = 100
 # The least work, in multiply-adds, that repays waking one more thread, alone or in a team.
 COST_PER_THREAD = 1_000_000
-COST_PER_TEAM_THREAD = 6_000_000
+COST_PER_TEAM_THREAD = 5_000_000
+COST_PER_UPDATE = 120  # of one weight
 GRANULE = 8  # the micro-kernel's rows
 
 
@@ -39,7 +42,9 @@ def for_training(program: Program, batch: int, itemsize: int, threads: int) -> S
         min(64, max(16, uses // (16 * USES_PER_SHARD))),
     )
     if most < 2 or program.parameter_count * itemsize > CACHED_WEIGHT_BYTES:
-        return _team(program, batch, itemsize, threads, cost + 60 * program.parameter_count)
+        return _team(
+            program, batch, itemsize, threads, cost + COST_PER_UPDATE * program.parameter_count
+        )
     shards = 1 << (most.bit_length() - 1)
     tile = _tile(program, -(-batch // (shards * granule)) * granule, itemsize)
     return Schedule(tile, granule, shards, min(threads, shards), False)
@@ -52,24 +57,24 @@ def for_prediction(program: Program, samples: int, itemsize: int, threads: int) 
         return _team(program, samples, itemsize, threads, cost)
     threads = max(1, min(threads, samples, cost // COST_PER_THREAD))
     share = -(-samples // threads)
-    tile = min(share, 64) if large else _tile(program, share, itemsize)
+    tile = min(64, _tile(program, share, itemsize, TEAM_SIZED_FOR if large else 1))
     shards = min(-(-samples // tile), 32 * threads)
     return Schedule(tile, min(tile, GRANULE), shards, min(threads, shards), False)
 
 
-def _tile(program: Program, samples: int, itemsize: int) -> int:
-    recurrent = any(isinstance(op, Recur) for op in program.operations)
-    fitting = TILE_BYTES // (program.tape_size * itemsize) // GRANULE * GRANULE
-    if not recurrent:
-        return min(samples, max(4 * GRANULE, min(fitting, 128)), _affordable(program, itemsize))
-    return min(samples, max(GRANULE, min(fitting, 32)), _affordable(program, itemsize))
-
-
-def _affordable(program: Program, itemsize: int) -> int:
-    return max(1, TEAM_TILE_BYTES // (program.tape_size * itemsize))
+def _tile(program: Program, samples: int, itemsize: int, threads: int = 1) -> int:
+    """As many samples as stay in cache, or as repay reading the weights once more."""
+    sample_bytes = program.tape_size * itemsize
+    room = max(threads * TILE_BYTES, TAPE_PER_WEIGHT * program.parameter_count * itemsize)
+    count = room // sample_bytes
+    if program.recurrent:
+        # Each step reads the weights again, and a product needs rows.
+        count = max(GRANULE, min(count, 32)) if threads == 1 else 256
+    count = min(count, 128 * threads, MOST_TILE_BYTES // sample_bytes)
+    return min(samples, max(1, count if count < GRANULE else count // GRANULE * GRANULE))
 
 
 def _team(program: Program, samples: int, itemsize: int, threads: int, cost: int) -> Schedule:
     threads = max(1, min(threads, cost // COST_PER_TEAM_THREAD))
-    tiles = -(-samples // min(256, _affordable(program, itemsize)))
+    tiles = -(-samples // _tile(program, samples, itemsize, TEAM_SIZED_FOR))
     return Schedule(-(-samples // tiles), 1, 1, threads, cost >= 2 * COST_PER_TEAM_THREAD)

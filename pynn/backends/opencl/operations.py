@@ -9,13 +9,13 @@ import numpy as np
 from pynn.backends.opencl.launches import Slot
 from pynn.backends.opencl.recurrent import recur
 from pynn.backends.opencl.tiles import Ports, Tile
-from pynn.backends.program import Activate, Activation, Affine, Drop, Pool, Recur, Unfold
+from pynn.backends.program import Activate, Activation, Affine, Drop, Pool, Recur, Unfold, users_of
 
 Backward = Callable[[], None]
 
 
 def affine(tile: Tile, op: Affine, ports: Ports) -> Backward:
-    rows = tile.count * op.rows
+    rows = tile.samples * op.rows
     tile.apply_weights(ports.y, ports.x, rows, op.kernel, op.bias)
 
     def backward() -> None:
@@ -27,7 +27,7 @@ def affine(tile: Tile, op: Affine, ports: Ports) -> Backward:
 
 
 def activate(tile: Tile, op: Activate, ports: Ports) -> Backward:
-    each, rows, (_, x, y, dx, dy) = tile.launches.each, tile.count * op.rows, ports
+    each, rows, (_, x, y, dx, dy) = tile.launches.each, tile.samples * op.rows, ports
     if op.kind == Activation.SOFTMAX:
         each("softmax", rows, y, x, op.width)
         return lambda: each("softmax_back", rows, dx, dy, y, op.width)
@@ -39,7 +39,7 @@ def drop(tile: Tile, op: Drop, ports: Ports) -> Backward:
     def mask(target: Any, source: Any) -> None:
         words = map(np.uint32, (op.salt, tile.first * op.output_size % 2**32, op.threshold))
         arguments = (target, source, Slot("seeds"), Slot("step"), *words, op.boost)
-        tile.launches.each("drop", tile.count * op.output_size, *arguments)
+        tile.launches.each("drop", tile.samples * op.output_size, *arguments)
 
     mask(ports.y, ports.x)
     return lambda: mask(ports.dx, ports.dy)
@@ -47,9 +47,7 @@ def drop(tile: Tile, op: Drop, ports: Ports) -> Backward:
 
 def _window(tile: Tile, op: Unfold | Pool, number: int, history: int = 0) -> tuple[Any, ...]:
     """The WINDOW arguments of layers.cl."""
-    users = np.full((history + op.pixels, op.taps.shape[1]), -1, np.int32)
-    positions, cells = np.nonzero(op.taps >= -history)
-    users[op.taps[positions, cells] + history, cells] = positions
+    users = users_of(op.taps, op.pixels, history)
     constant = tile.launches.constant
     tables = constant((number, "taps"), op.taps), constant((number, "users"), users)
     return (*tables, op.pixels, op.channels, *op.taps.shape)
@@ -59,19 +57,21 @@ def unfold(tile: Tile, op: Unfold, ports: Ports) -> Backward:
     each, history = tile.launches.each, op.history if tile.state_size else 0
     window = _window(tile, op, ports.number, history)
     state, *place = tile.state_arguments("state", op.state_offset)
-    each("unfold", tile.count * op.output_size, ports.y, ports.x, *window, state, history, *place)
+    each("unfold", tile.samples * op.output_size, ports.y, ports.x, *window, state, history, *place)
     if history:
         sizes = (op.pixels, op.channels)
-        each("shift_history", tile.count * op.channels, ports.x, *sizes, state, history, *place)
-    count, slopes = tile.count * (history + op.pixels) * op.channels, Slot("state_gradient")
+        each("shift_history", tile.samples * op.channels, ports.x, *sizes, state, history, *place)
+    count, slopes = tile.samples * (history + op.pixels) * op.channels, Slot("state_gradient")
     return lambda: each("unfold_back", count, ports.dx, ports.dy, *window, slopes, history, *place)
 
 
 def pool(tile: Tile, op: Pool, ports: Ports) -> Backward:
     each, (number, x, y, dx, dy) = tile.launches.each, ports
     arguments = (*_window(tile, op, number), op.average)
-    each("pool", tile.count * op.output_size, y, x, *arguments)
-    return lambda: each("pool_back", tile.count * op.pixels * op.channels, dx, dy, x, y, *arguments)
+    each("pool", tile.samples * op.output_size, y, x, *arguments)
+    return lambda: each(
+        "pool_back", tile.samples * op.pixels * op.channels, dx, dy, x, y, *arguments
+    )
 
 
 OPERATIONS: dict[type, Callable[[Tile, Any, Ports], Backward]] = {

@@ -43,7 +43,8 @@ def add_batch(launches: Launches, weights: Any, purpose: Purpose) -> None:
 
 
 def _add_tile(tile: Tile, purpose: Purpose) -> None:
-    launches, count, program, objective = tile.launches, tile.count, *purpose[:3:2]
+    launches, count = tile.launches, tile.samples
+    program, objective = purpose.program, purpose.objective
     order = (Slot("order"), Slot("step"), Slot("batch"), tile.first)
     first_backward = 0 if purpose.with_inputs else program.first_with_weights
     slopes = [launches.buffer(("slopes", side), count * program.widest) for side in (0, 1)]

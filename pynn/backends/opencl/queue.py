@@ -23,7 +23,7 @@ class Queue:
         if size > self.device.buffer_bytes:
             raise DeviceError(
                 f"{self.device.name} has too little memory: the job needs a buffer of "
-                f"{size / 2**20:,.1f} MiB, and it allows {self.device.buffer_bytes / 2**20:,.1f} MiB"
+                f"{size / 2**20:,.1f} MiB, past its {self.device.buffer_bytes / 2**20:,.1f} MiB"
             )
         if self._pool.managed_bytes - self._pool.active_bytes > self.device.memory_bytes // 8:
             self._pool.free_held()

@@ -50,8 +50,8 @@ def geometry(launches: Launches, op: Recur, chains: int) -> Geometry | None:
 
 
 def recur(tile: Tile, op: Recur, ports: Ports) -> Callable[[], None]:
-    launches, rows, width = tile.launches, tile.count * op.steps, op.kernel.columns
-    shape, kernel = geometry(launches, op, tile.count), op.recurrent_kernel
+    launches, rows, width = tile.launches, tile.samples * op.steps, op.kernel.columns
+    shape, kernel = geometry(launches, op, tile.samples), op.recurrent_kernel
 
     def buffer(name: str, per_row: int) -> Any:
         return launches.buffer((ports.number, name), rows * per_row)
@@ -61,12 +61,21 @@ def recur(tile: Tile, op: Recur, ports: Ports) -> Callable[[], None]:
     biases = (op.bias.offset, op.bias.offset + width) if op.bias else (-1, -1)
     if not (shape and shape.INPUTS):
         tile.apply_weights(gates, ports.x, rows, op.kernel, op.bias)
-    forward = (tile.count, op.steps, ports.y, op.sequences, gates, *tapes, tile.weights, biases[1])
+    forward = (
+        tile.samples,
+        op.steps,
+        ports.y,
+        op.sequences,
+        gates,
+        *tapes,
+        tile.weights,
+        biases[1],
+    )
     forward += tile.state_arguments("state", op.state_offset)
     if shape:
-        _resident(tile, op, "recur", tile.count, *forward, ports.x, kernel.offset, biases[0])
+        _resident(tile, op, "recur", tile.samples, *forward, ports.x, kernel.offset, biases[0])
     else:
-        _stepwise(tile, op, "step_forward", tile.count, op.steps + 1, *forward)
+        _stepwise(tile, op, "step_forward", tile.samples, op.steps + 1, *forward)
 
     def backward() -> None:
         length = min(tile.depth or op.steps + 1, op.steps + 1)
@@ -85,9 +94,9 @@ def recur(tile: Tile, op: Recur, ports: Ports) -> Callable[[], None]:
         # Chains whose origins lie `length` apart never meet, so each launch adds without a race.
         for last in range(op.steps - 1, op.steps - 1 - (length if overlapping else 1), -1):
             per_sample = last // length + 1 if overlapping else 1
-            chains = tile.count * per_sample
+            chains = tile.samples * per_sample
             arguments = (
-                *(tile.count, op.steps, ports.dy, op.sequences, gates, *tapes, outer, inner),
+                *(tile.samples, op.steps, ports.dy, op.sequences, gates, *tapes, outer, inner),
                 *(per_sample, last, length, op.sequences and not overlapping, overlapping),
                 *tile.state_arguments("state_gradient", op.state_offset),
             )
@@ -125,8 +134,9 @@ def _stepwise(tile: Tile, op: Recur, name: str, chains: int, rounds: int, *argum
         for role, size in (("passed", depth), ("carried", op.units), ("sums", splits * outputs))
     )
     launches.add(
-        *(name, -(-chains * op.units // launches.group), *arguments),
-        *(op.units, passed, carried, partials, splits),
+        name,
+        -(-chains * op.units // launches.group),
+        *(*arguments, op.units, passed, carried, partials, splits),
         program=launches.compiled(("cells.cl", "stepwise.cl"), GRU=op.gru),
     )
     tile.apply_weights(

@@ -47,7 +47,7 @@ def lay_out_partials(launches: Launches, program: Program, samples: int) -> dict
 class Tile(NamedTuple):
     launches: Launches
     weights: Any
-    count: int
+    samples: int
     first: int  # the first sample's place in its batch
     training: bool
     state_size: int  # 0 where the job has no state
@@ -94,7 +94,7 @@ class Tile(NamedTuple):
         rows: int,
         bias_row: int = 0,
     ) -> None:
-        """For one or two kernels that lie end to end, each with its input, and a row of the bias."""
+        """For one or two adjacent kernels, each with its input, and a row of the bias."""
         partials, outputs = self.partials[op.kernel.offset], op.kernel.columns
         (x, kernel), (h, _) = sources[0], sources[-1]
         inputs, lines = kernel.shape[0], sum(tensor.shape[0] for _, tensor in sources)

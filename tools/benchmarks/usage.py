@@ -1,0 +1,79 @@
+"""What a user waits for, beyond one step: a live forecast, a command, a large file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+import pynn
+from benchmarks.arena import ROUNDS, Arena
+from benchmarks.cases import recurrent
+from benchmarks.programs import result_of, seconds_for, write_bars
+from benchmarks.tables import against, duration, table
+
+SUITE_BARS, SUITE_EPOCHS = 44_000, 15
+
+
+def latency(arena: Arena) -> Iterator[str]:
+    def row(name: str, work: str, case: Any, target: float) -> list[str]:
+        workers = arena.prepare([f"with_pynn.{work}", f"with_onnx.{work}"], case)
+        calls = np.hstack([[each.ask("each", 5000) for each in workers] for _ in range(ROUNDS)])
+        ours, theirs = np.percentile(calls, [50, 99], axis=1).T
+        return [name, *map(duration, (*ours, *theirs)), *against(target, theirs[0] / ours[0])]
+
+    header = ["One call", "pynn p50", "p99", "ONNX Runtime p50", "p99", "Ratio", "Target"]
+    rows = [
+        row(f"`stream.step`, LSTM(40) on {n} inputs", "step", recurrent("LSTM", 1, 1, n, 40), 5)
+        for n in (4, 160)
+    ]
+    with TemporaryDirectory() as folder:
+        bars = write_bars(Path(folder, "bars.csv"), 6000)
+        forecaster = pynn.train(bars, "lstm", epochs=1, progress=False)
+        forecaster.save(f"{folder}/lstm.pynn")
+        pynn.export_onnx(forecaster, f"{folder}/lstm.onnx")
+        rows.append(row("A new bar to a forecast, `lstm`", "new_bar", folder, 2))
+    return table(header, rows)
+
+
+def suite(arena: Arena) -> Iterator[str]:
+    with TemporaryDirectory() as folder:
+        bars = write_bars(Path(folder, "bars.csv"), SUITE_BARS)
+        options = f"--seeds 1 --folds 1 --batch-size 1000 --epochs {SUITE_EPOCHS} --patience 99"
+        ours = seconds_for(
+            "-m", "pynn", "compare", bars, "--out", f"{folder}/out", *options.split()
+        )
+        theirs = result_of("suite_in_keras", bars, SUITE_EPOCHS)[0]
+    name = f"The windowed suite: {SUITE_BARS:,} bars, {SUITE_EPOCHS} epochs"
+    row = [name, duration(ours), duration(theirs), *against(5, theirs / ours)]
+    return table(["File to scores", "`pynn compare`", "Keras", "Ratio", "Target"], [row])
+
+
+def footprint(arena: Arena) -> Iterator[str]:
+    def row(name: str, value: float, unit: str, limit: float | None = None) -> list[str]:
+        goal = "" if limit is None else f"{limit:,} {unit}" + ", **miss**" * (value > limit)
+        return [name, f"{value:,.1f} {unit}", goal]
+
+    def beyond_numpy(*arguments: str) -> float:
+        pairs = (seconds_for(*arguments) - seconds_for("-c", "import numpy") for _ in range(21))
+        return 1000 * median(pairs)
+
+    def rows() -> Iterator[list[str]]:
+        yield row("`import pynn`, beyond NumPy", beyond_numpy("-c", "import pynn"), "ms", 50)
+        yield row("`pynn --help`, beyond NumPy", beyond_numpy("-m", "pynn", "--help"), "ms", 50)
+        yield row("`pynn gradcheck`", seconds_for("-m", "pynn", "gradcheck"), "s", 5)
+        yield row("Training on 350,000 windows", result_of("memory_to_train", 350_000), "MB", 100)
+        for count in (50_000, 1_000_000):
+            yield row(f"Predicting {count:,} samples", result_of("memory_to_predict", count), "MB")
+        yield row("Growth over a million steps", result_of("memory_to_stream", 10**6), "MB")
+        with TemporaryDirectory() as folder:
+            default_run = seconds_for("-m", "pynn", "compare", "--out", f"{folder}/out")
+            yield row("`pynn compare` with no file", default_run, "s", 60)
+            for count, limits in ((875_000, (None, None)), (3_500_000, (15, 1500))):
+                found = result_of("file_to_windows", write_bars(Path(folder, "bars.csv"), count))
+                for value, unit, limit in zip(found, ("s", "MB"), limits, strict=True):
+                    yield row(f"{count:,} bars, from file to windows", value, unit, limit)
+
+    return table(["What", "Measured", "Limit"], rows())
