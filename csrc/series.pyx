@@ -20,6 +20,10 @@ RSI_PERIOD = _RSI_PERIOD
 MACD_PERIODS = (_MACD_FAST, _MACD_SLOW, _MACD_SIGNAL)
 # After three slow periods, the first price has a quarter of a percent of the slow EMA's weight.
 WARM_UP = 3 * _MACD_SLOW
+# RSI would hold its value for ever while the price stands still, which no finite lookback could
+# match. So the feature fades to 50 once the mean move is below this share of the close.
+cdef double _STILL = 1e-12
+STILL = _STILL
 
 
 @cython.final
@@ -139,6 +143,8 @@ cdef class BarFeatures:
         cdef int feature
         main, signal = self.macd.step(typical)
         out[0] = self.rsi.step(typical)
+        if self.rsi.gain + self.rsi.loss < _STILL * close:
+            out[0] = 50 + 50 * (self.rsi.gain - self.rsi.loss) / (_STILL * close)
         out[1] = main / close
         out[2] = signal / close
         out[3] = (main - signal) / close

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from forecasters import BARS, KINDS, TABLE, assert_forecasts, data_of, trained
+from markets import simulated_bars
 from networks import assert_close, build
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -118,9 +119,9 @@ def test_every_model_of_both_suites_matches_predict_from_raw_rows(run_all, tmp_p
 
 
 def test_flat_prices_match(run_all, tmp_path):
-    forecaster, bars = trained("return"), BARS.iloc[:1700].copy()
+    forecaster, bars = trained("return"), simulated_bars(2100, seed=0)
     bars.iloc[:600] = bars.iloc[600]  # nothing has moved: RSI is 50
-    bars.iloc[1200:1530] = bars.iloc[1200]  # RSI is a ratio of numbers near 1e-16
+    bars.iloc[1200:1900] = bars.iloc[1200]  # for longer than the lookback: RSI fades to 50
     export = pynn.export_onnx(forecaster, tmp_path / "model.onnx")
     (found,) = run_all({export.path: lookbacks(export, forecaster, bars)})
     assert_forecasts(found, forecaster.predict(bars).iloc[-len(found) :], forecaster, bars)

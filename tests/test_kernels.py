@@ -206,7 +206,9 @@ def test_same_bits_at_any_thread_count(name, kernels):
         x, y = data_for(model, 2 * samples + 3)
         optimizer = pynn.Adam(global_clipnorm=0.01)
         history = model.fit(x, y, epochs=2, batch_size=samples, optimizer=optimizer, progress=False)
-        results.append([history["loss"], model.predict(x), *model.get_weights()])
+        results.append(
+            [history["loss"], model.evaluate(x, y), model.predict(x), *model.get_weights()]
+        )
     assert_same_bits(results[1], results[0])
     assert_same_bits(results[2], results[0])
 

@@ -168,9 +168,6 @@ def _plain(value: Any) -> Any:
 
 def _describe(trial: Trial, source: Source | None) -> dict[str, Any]:
     dataset, frame = trial.dataset, trial.dataset.frame
-    notes = [*frame.attrs.get("notes", []), *trial.notes]
-    if dataset.dropped:
-        notes.append(f"Dropped {dataset.dropped:,} windows that touch missing values.")
     name = "S&P 500, daily (arch's sample)" if source is None else "a DataFrame"
     return {
         "name": Path(source).name if isinstance(source, str | os.PathLike) else name,
@@ -191,7 +188,7 @@ def _describe(trial: Trial, source: Source | None) -> dict[str, Any]:
             }
             for split, (start, stop) in zip(trial.splits, trial.periods, strict=True)
         ],
-        "notes": notes,
+        "notes": [*dataset.notes, *trial.notes],
     }
 
 

@@ -3,6 +3,7 @@ from pynn.data.arrays import Floats, Rows
 RSI_PERIOD: int
 MACD_PERIODS: tuple[int, int, int]
 WARM_UP: int
+STILL: float
 
 class Rsi:
     def __init__(self, period: int) -> None: ...

@@ -54,6 +54,12 @@ class Dataset:
             self.labelled
         )
 
+    @property
+    def notes(self) -> list[str]:
+        """What was left out, in reading the data and in cutting its windows."""
+        gaps = f"Dropped {self.dropped:,} windows that touch missing values."
+        return [*self.frame.attrs.get("notes", []), *([gaps] if self.dropped else [])]
+
     def test_periods(self, folds: int) -> list[tuple[int, int]]:
         """The start and stop of each walk-forward fold, from the number of rows alone."""
         rows = len(self.frame)

@@ -6,7 +6,7 @@ All of it runs in float64, since a price's changes lie in its last digits.
 import numpy as np
 
 from pynn.arrays import Array
-from pynn.data._series import MACD_PERIODS, RSI_PERIOD
+from pynn.data._series import MACD_PERIODS, RSI_PERIOD, STILL
 from pynn.data.recipe import Recipe
 from pynn.export.graph import Graph
 
@@ -75,10 +75,8 @@ def _bar_features(graph: Graph, recipe: Recipe, bars: str, close_only: bool) -> 
     lines = graph.add("MatMul", graph.concat([summary, newer], 1), _line_weights(window))
     # Of the absolute changes, only Wilder's line is wanted: it is gains plus losses.
     signed, moved, _ = graph.split(graph.reshape(lines, (8, window)), [4, 1, 3], 0)
-    # Where nothing has moved, 0 / tiny gives an RSI of 50. No real movement is nearly as small.
-    # It is a Max because ONNX Runtime drops the addition of so small a number.
-    moved = graph.add("Max", moved, np.array(1e-290))
     closes = graph.slice(close, count - window, count, 1)
+    moved = graph.add("Max", moved, graph.add("Mul", closes, np.array(RSI_PERIOD * STILL)))
     above, below = [signed], [moved, closes, closes, closes]
     if recipe.label == "return":
         above.append(closes)

@@ -52,16 +52,13 @@ def train(
     )
     split, frame = dataset.split(), dataset.frame
     network, _ = fit_network(spec, split, seed, device, progress)
-    notes = list(frame.attrs["notes"])
-    if dataset.dropped:
-        notes.append(f"Dropped {dataset.dropped:,} windows that touch missing values.")
     about = {
         "model": model,
         "first": str(frame.index[0]),
         "last": str(frame.index[-1]),
         "training_rows": len(split.train),
         "validation_rows": len(split.validation),
-        "notes": notes,
+        "notes": dataset.notes,
     }
     close_only = split.recipe.takes_bars and frame["high"].equals(frame["low"])
     return Forecaster(network, split.recipe, close_only=close_only, about=about)

@@ -107,9 +107,7 @@ class CpuEngine:
             self._idle_plans.pop(oldest, None)
         program, samples, threads, objective, training, with_inputs = key
         itemsize = self._values.itemsize
-        if training:
-            cut = schedule.for_training(program, samples, itemsize, threads)
-        else:
-            cut = schedule.for_prediction(program, samples, itemsize, threads)
+        divide = schedule.for_scoring if objective else schedule.for_prediction
+        cut = (schedule.for_training if training else divide)(program, samples, itemsize, threads)
         make: type[Plan] = self._core.Plan
         return make(program, cut, self._values, self._revision, objective, training, with_inputs)

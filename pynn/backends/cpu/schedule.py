@@ -2,7 +2,7 @@
 
 Either each thread carries its own tiles of samples through the network, or, where the weights
 outgrow a core's cache or the samples are too few, all threads work on one tile together.
-In training only `threads` depends on the thread count, which is why results do not.
+Where anything is summed, only `threads` depends on the thread count, which is why results do not.
 """
 
 from typing import NamedTuple
@@ -60,6 +60,12 @@ def for_prediction(program: Program, samples: int, itemsize: int, threads: int) 
     tile = min(64, _tile(program, share, itemsize, TEAM_SIZED_FOR if large else 1))
     shards = min(-(-samples // tile), 32 * threads)
     return Schedule(tile, min(tile, GRANULE), shards, min(threads, shards), False)
+
+
+def for_scoring(program: Program, samples: int, itemsize: int, threads: int) -> Schedule:
+    """A loss is a sum over the shards, so these must not follow the thread count."""
+    cut = for_prediction(program, samples, itemsize, 16)
+    return cut._replace(threads=min(threads, cut.threads))
 
 
 def _tile(program: Program, samples: int, itemsize: int, threads: int = 1) -> int:
