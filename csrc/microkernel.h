@@ -89,4 +89,40 @@ INLINE void multiply_lone_row(const Product *p, const int strips) {
 static void run_lone_row(const Product *p, ptrdiff_t strips) {
     UNROLL for (int s = 1; s <= LONE_ROW_STRIPS; s++) if (s == strips) multiply_lone_row(p, s);
 }
+
+/* A few columns would leave most lanes idle, so here the lanes lie along the depth, and B is packed
+ * as its transpose. A value's bits depend on the depth alone, and differ from a block's. */
+#define DOT_ROWS 4
+#define DOT_COLUMNS (LANES / DOT_ROWS)
+INLINE void add_dots(vec *sums, const real *const *a, const real *b, ptrdiff_t k, ptrdiff_t count,
+                     const int columns) {
+    UNROLL for (int r = 0; r < DOT_ROWS; r++) {
+        vec values = count == LANES ? vload(a[r] + k) : vload_first(a[r] + k, count);
+        UNROLL for (int j = 0; j < columns; j++)
+            sums[j * DOT_ROWS + r] = vfma(values, vload(b + j * LANES), sums[j * DOT_ROWS + r]);
+    }
+}
+
+INLINE void multiply_dots(const Product *p, const int columns) {
+    for (ptrdiff_t row = 0; row < p->rows; row += DOT_ROWS) {
+        const ptrdiff_t rows = p->rows - row;
+        const real *a[DOT_ROWS], *b = p->b;
+        vec sums[LANES + DOT_ROWS];
+        real totals[LANES + DOT_ROWS];
+        ptrdiff_t k = 0;
+        UNROLL for (int r = 0; r < DOT_ROWS; r++) a[r] = p->a + (row + (r < rows ? r : 0)) * p->a_row;
+        UNROLL for (int i = 0; i < LANES; i++) sums[i] = vsplat(0);
+        for (; k + LANES <= p->depth; k += LANES, b += p->b_strip) add_dots(sums, a, b, k, LANES, columns);
+        if (k < p->depth) add_dots(sums, a, b, k, p->depth - k, columns);
+        vstore(totals, vsum_each(sums));
+        UNROLL for (int r = 0; r < DOT_ROWS; r++)
+            UNROLL for (int j = 0; j < columns; j++) if (r < rows)
+                p->c[(row + r) * p->c_row + j] = totals[j * DOT_ROWS + r] + (p->start ? p->start[j] : 0);
+    }
+}
+
+/* Up to DOT_COLUMNS columns. `start` is one row, for all. */
+static void run_dots(const Product *p, ptrdiff_t columns) {
+    UNROLL for (int j = 1; j <= DOT_COLUMNS; j++) if (j == columns) multiply_dots(p, j);
+}
 #endif

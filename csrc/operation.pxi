@@ -3,6 +3,7 @@
 cdef struct Tile:
     index count  # samples
     index first  # the first sample's place in its batch
+    bint opens, closes  # whether it is the first tile of its shard, and the last
     Team* team
     real* space  # the tile's workspace; operations hold offsets into it
     real* weights

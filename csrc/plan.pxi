@@ -6,7 +6,11 @@ OPERATIONS = {
 }
 
 cdef enum:
-    SAMPLES_AHEAD = 8
+    BYTES_AHEAD = 4096  # of shuffled samples, asked for early to hide the wait for memory
+    # Counters that threads share, a cache line apart.
+    COUNTER_PITCH = 16
+    CLAIMS = 0
+    ARRIVALS = 1  # of the whole team; each crew's follow
 
 
 cdef struct Items:
@@ -44,8 +48,9 @@ cdef inline void prefetch_item(const Items* items, index item) noexcept nogil:
     """A shuffled sample is a cache miss. Past its start the hardware's prefetcher takes over."""
     cdef const char* start = <const char*>item_at(items, item)
     cdef index byte, size = min(1024, items.width * <index>sizeof(real))
-    for byte in range(0, size + 63, 64):
-        prefetch(start + min(byte, size - 1))
+    prefetch(start + size - 1)
+    for byte in range(0, size - 16, 64):
+        prefetch(start + byte)
 
 
 cdef inline vec copy_checking(
@@ -66,30 +71,28 @@ cdef class Plan:
     """Runs one program. One call at a time: the workspace belongs to the plan."""
 
     cdef list operations
-    cdef cnp.ndarray operation_table, space_values, shard_losses, revision
+    cdef cnp.ndarray operation_table, space_values, shard_losses, revision, counter_values
     cdef void** chain
     cdef Parameters parameters
     cdef real* space
     cdef index length, first_backward, space_size, tile, granule, shards, threads
     cdef index input_size, output_size, state_size, x, y, dx, dy
-    cdef index rows, width, unscored_rows
-    cdef bint training, together, not_finite
+    cdef index width, unscored_rows
+    cdef bint training, not_finite
     cdef int loss
     cdef real delta
     cdef double loss_divisor, leader_worked
     cdef int64_t packed_revision
-    cdef int64_t counters[32]  # [0] counts arrivals and [16] claims, a cache line apart
 
     def __init__(self, program, schedule, values, revision, objective, training, input_gradient):
         """`values` holds the weights and two moments; `revision` counts their changes."""
         cdef Layout layout = Layout()
-        self.tile, self.granule, self.shards, self.threads, self.together = schedule
+        self.tile, self.granule, self.shards, self.threads, layout.together = schedule
         self.training, self.revision, self.packed_revision = training, revision, -1
         self.input_size, self.output_size = program.input_size, program.output_size
         self.state_size, self.width = program.state_size, program.width
-        self.rows = self.output_size // self.width
         layout.samples, layout.state_size = self.tile, self.state_size
-        layout.training, layout.together, layout.packings = training, self.together, {}
+        layout.training, layout.packings = training, {}
         if objective is not None:
             self.loss, self.delta, layout.depth = objective.kind, objective.delta, objective.depth
             self.unscored_rows = objective.unscored_rows(program)
@@ -98,7 +101,9 @@ cdef class Plan:
         self.link(program, layout, input_gradient)
         self.parameters = Parameters(program.tensors, values, layout, self.shards)
         self.space_size = layout.space_size + 16
-        self.space_values = aligned_zeros(self.space_size * (1 if self.together else self.threads))
+        crews = min(self.threads, self.shards)
+        self.space_values = aligned_zeros(self.space_size * crews)
+        self.counter_values = np.zeros((ARRIVALS + 1 + crews, COUNTER_PITCH), np.int64)
         self.space = <real*>data_of(self.space_values)
         self.shard_losses = np.zeros(self.shards)
 
@@ -165,17 +170,23 @@ cdef class Plan:
         """Returns whether the weights have changed since they were packed."""
         cdef int64_t packed = self.packed_revision
         self.packed_revision = (<int64_t*>data_of(self.revision))[0]
-        self.counters[0] = self.counters[16] = self.not_finite = 0
+        self.not_finite = False
         return packed != self.packed_revision
+
+    cdef inline int64_t* counter(self, index number) noexcept nogil:
+        return <int64_t*>self.counter_values.data + number * COUNTER_PITCH
 
     cdef void launch(self, const Job* job) noexcept:
         cdef bint stale = self.begin()
         cdef int threads = threads_that_fit(self.threads)
         cdef double started, seconds
+        cdef index number
         with nogil:
             if threads == 1:
                 self.work(job, 0, 1, stale)
             else:
+                for number in range(ARRIVALS + 1 + min(threads, self.shards)):
+                    self.counter(number)[0] = 0
                 started = wall_clock()
                 with parallel(num_threads=threads):
                     self.work(job, team_rank(), team_size(), stale)
@@ -185,10 +196,12 @@ cdef class Plan:
     cdef void work(self, const Job* job, index rank, index size, bint stale) noexcept nogil:
         """One thread's part of a job."""
         cdef uint64_t mode = get_float_mode()
-        cdef Team team = Team(rank, size, &self.counters[0], 0, 0)
+        cdef Team team = Team(rank, size, 0, self.counter(ARRIVALS), 0, 0)
+        cdef Team crew = crew_of(&team, self.shards)
         cdef Span mine = Span(0, 0)
         cdef index step = 0, first = 0, i
         cdef double loss = 0, started = wall_clock() if size > 1 else 0
+        crew.arrivals = self.counter(ARRIVALS + 1 + crew.number)
         # Saturated gates breed subnormal numbers, which many CPUs handle a hundred times slower.
         set_float_mode(mode | FLUSH_SUBNORMALS)
         if stale or job.losses:
@@ -198,7 +211,9 @@ cdef class Plan:
                 self.parameters.pack(self.parameters.slices + i)
             synchronise(&team)
         while first < job.samples:
-            self.run_batch(job, &team, step, Span(first, min(job.samples, first + job.batch)))
+            self.run_batch(
+                job, size, &crew, step, Span(first, min(job.samples, first + job.batch))
+            )
             if job.losses:
                 synchronise(&team)
                 if rank == 0:
@@ -212,7 +227,7 @@ cdef class Plan:
             step, first = step + 1, first + job.batch
         set_float_mode(mode)
         if size > 1 and rank == 0:
-            self.leader_worked = wall_clock() - started - team.stalled
+            self.leader_worked = wall_clock() - started - team.stalled - crew.stalled
 
     cdef void close_batch(self, const Job* job, Team* team, Span mine, index step) noexcept nogil:
         cdef index i
@@ -227,23 +242,22 @@ cdef class Plan:
             else:
                 self.parameters.penalise(self.parameters.slices + i)
 
-    cdef void run_batch(self, const Job* job, Team* team, index step, Span batch) noexcept nogil:
+    cdef void run_batch(
+        self, const Job* job, index threads, Team* crew, index step, Span batch
+    ) noexcept nogil:
         """Shards depend on shapes alone, so the sums keep their bits whoever takes each."""
-        cdef Team alone = Team(0, 1, NULL, 0, 0)
         cdef Tile tile
-        cdef index shard = team.rank
+        cdef index shard = crew.number
         tile.weights, tile.packed = self.parameters.weights, self.parameters.packed
         tile.seed = job.seeds[step] if job.seeds else 0
-        if self.together or team.size == 1:
-            tile.team, tile.space = team, self.space
-            for shard in range(self.shards):
-                self.run_shard(job, &tile, batch, shard)
-            return
-        tile.team, tile.space = &alone, self.space + team.rank * self.space_size
+        tile.team, tile.space = crew, self.space + crew.number * self.space_size
         while shard < self.shards:
             self.run_shard(job, &tile, batch, shard)
-            # Each shard that is run makes one claim, so a batch makes `shards` of them.
-            shard = team.size + counter_next(&self.counters[16]) - step * self.shards
+            if 1 < threads < self.shards:
+                # Each shard that is run makes one claim, so a batch makes `shards` of them.
+                shard = threads + counter_next(self.counter(CLAIMS)) - step * self.shards
+            else:
+                shard += threads
 
     cdef void run_shard(self, const Job* job, Tile* tile, Span batch, index shard) noexcept nogil:
         cdef index samples = batch.stop - batch.first
@@ -256,13 +270,14 @@ cdef class Plan:
         tile.first = part.first
         while tile.first < part.stop:
             tile.count = min(self.tile, part.stop - tile.first)
+            tile.opens, tile.closes = tile.first == part.first, tile.first + tile.count == part.stop
             loss += self.run_tile(job, tile, batch.first + tile.first, samples)
             tile.first += tile.count
         if job.losses and tile.team.rank == 0:
             (<double*>self.shard_losses.data)[shard] = loss
 
     cdef double run_tile(self, const Job* job, Tile* tile, index first, index batch) noexcept nogil:
-        cdef double loss = 0
+        cdef double loss = 0, scale
         cdef index i
         tile.state = job.state + first * self.state_size if job.state else NULL
         tile.state_gradient = NULL
@@ -279,7 +294,11 @@ cdef class Plan:
         if job.outputs:
             hand_over(job.outputs, tile, first, self.y, self.output_size)
         if job.losses and tile.team.rank == 0:
-            loss = self.score_tile(job, tile, first, 1 / (self.loss_divisor * batch))
+            scale = 1 / (self.loss_divisor * batch)
+            if self.loss == MSE:  # compiled apart, free of the other losses' calls to libm
+                loss = self.score_tile(MSE, job, tile, first, scale)
+            else:
+                loss = self.score_tile(self.loss, job, tile, first, scale)
         synchronise(tile.team)
         if self.training:
             for i in range(self.length - 1, self.first_backward - 1, -1):
@@ -292,6 +311,7 @@ cdef class Plan:
     cdef bint gather(self, const Job* job, Tile* tile, index first) noexcept nogil:
         """A sample is one item, or a run of them. Returns whether this thread's were finite."""
         cdef index width = job.x.width, span = 1, i, sample, item
+        cdef index ahead = min(48, max(8, BYTES_AHEAD // (width * <index>sizeof(real))))
         cdef vec poison = vsplat(0)
         if width != self.input_size:
             span = self.input_size // width
@@ -301,33 +321,33 @@ cdef class Plan:
             if span > 1:
                 sample, item = first + i // span, i % span
             item += job.order[sample] if job.order else sample * span
-            if job.order and span == 1 and sample + SAMPLES_AHEAD < job.samples:
-                prefetch_item(&job.x, job.order[sample + SAMPLES_AHEAD])
-                prefetch_item(&job.y, job.order[sample + SAMPLES_AHEAD])
+            if job.order and span == 1 and sample + ahead < job.samples:
+                prefetch_item(&job.x, job.order[sample + ahead])
+                prefetch_item(&job.y, job.order[sample + ahead])
             poison = copy_checking(
                 tile.space + self.x + i * width, item_at(&job.x, item), width, poison
             )
         return vsum(poison) == 0
 
-    cdef double score_tile(
-        self, const Job* job, Tile* tile, index first, double scale
+    cdef inline double score_tile(
+        self, int kind, const Job* job, Tile* tile, index first, double scale
     ) noexcept nogil:
-        cdef index span = self.output_size // job.y.width, sample, row, at, item
+        cdef index size = self.output_size, width = self.width
+        cdef index span = size // job.y.width, unscored = self.unscored_rows * width, sample, at
+        cdef const real* outputs = tile.space + self.y
         cdef real* slopes = tile.space + self.dy
-        cdef const real* targets
+        cdef const real* targets  # a sample's lie end to end
         cdef double loss = 0
-        for sample in range(tile.count):
-            at = sample * self.output_size
-            item = job.order[first + sample] if job.order else (first + sample) * span
-            targets = item_at(&job.y, item)  # targets lie end to end
-            if self.unscored_rows:
-                clear(slopes + at, self.unscored_rows * self.width)
-            for row in range(self.unscored_rows, self.rows):
+        if unscored:
+            clear(slopes, tile.count * size)
+        for sample in range(first, first + tile.count):
+            targets = item_at(&job.y, job.order[sample] if job.order else sample * span)
+            for at from unscored <= at < size by width:
                 loss += row_loss(
-                    self.loss, self.delta, tile.space + self.y + at + row * self.width,
-                    targets + row * self.width, slopes + at + row * self.width,
-                    <int>self.width, <real>scale,
+                    kind, self.delta, outputs + at, targets + at, slopes + at, <int>width,
+                    <real>scale,
                 )
+            outputs, slopes = outputs + size, slopes + size
         return loss * scale
 
 

@@ -29,6 +29,7 @@ cdef extern from "vector_math.h" nogil:
 
 cdef extern from "formulas.h" nogil:
     enum: SIGMOID, TANH, RELU, LEAKY_RELU, SWISH, SOFTMAX
+    enum: MSE
     const real LEAK
     ctypedef struct UpdateRule:
         real clip_norm, clip_global_norm
@@ -40,7 +41,7 @@ cdef extern from "formulas.h" nogil:
     real updated_weight(UpdateRule, real, real, real, real*, real*)
 
 cdef extern from "microkernel.h" nogil:
-    enum: BLOCK_ROWS, LONE_ROW_STRIPS
+    enum: BLOCK_ROWS, LONE_ROW_STRIPS, DOT_ROWS, DOT_COLUMNS
     const int* STRIPS_FOR_ROWS
     ctypedef struct Product:
         const real* a
@@ -50,6 +51,7 @@ cdef extern from "microkernel.h" nogil:
         index a_row, a_step, b_step, b_strip, start_row, c_row, rows, columns, depth
     void run_block(const Product*, index, index)
     void run_lone_row(const Product*, index)
+    void run_dots(const Product*, index)
 
 cdef extern from "platform.h" nogil:
     enum: HAS_OPENMP, FLUSH_SUBNORMALS

@@ -114,6 +114,24 @@ cdef inline void multiply_together(Product p, const Team* team) noexcept nogil:
     multiply(&p)
 
 
+cdef inline bint suits_dots(index inputs, index outputs) noexcept nogil:
+    """Summing a vector's lanes costs about as much as four multiply-adds."""
+    return outputs <= 2 * DOT_COLUMNS and outputs * (inputs // LANES + 4) < inputs * 3 // 4
+
+
+cdef void multiply_by_dots(Product whole, const Team* team) noexcept nogil:
+    """This thread's rows of a product with few columns, whose B is packed as its transpose."""
+    cdef Span share = share_of(whole.rows, team, DOT_ROWS)
+    cdef Product p = row_range(whole, share.first, share.stop)
+    while p.columns > 0:
+        run_dots(&p, min(p.columns, <index>DOT_COLUMNS))
+        p.b += DOT_COLUMNS * LANES
+        p.c += DOT_COLUMNS
+        if p.start:
+            p.start += DOT_COLUMNS
+        p.columns -= DOT_COLUMNS
+
+
 cdef inline Product weighted(
     Rows out, Rows start, Rows x, const real* packed, Packed weights,
     index rows, index inputs, index outputs,
@@ -127,25 +145,46 @@ cdef inline Product weighted(
     )
 
 
+cdef inline Product crossed(
+    Rows total, Rows left, Rows right, index rows, index lefts, index rights
+) noexcept nogil:
+    """total (lefts, rights) += left (rows, lefts).T @ right (rows, rights)."""
+    return Product(
+        a=left.values, a_row=1, a_step=left.pitch,
+        b=right.values, b_step=right.pitch, b_strip=LANES,
+        start=total.values, start_row=total.pitch, c=total.values, c_row=total.pitch,
+        rows=lefts, columns=rights, depth=rows,
+    )
+
+
 cdef inline void add_weight_gradient(
     real* gradient, Rows x, Rows slopes, index rows, index inputs, index outputs, const Team* team
 ) noexcept nogil:
-    """gradient (inputs, outputs) += x (rows, inputs).T @ slopes (rows, outputs)."""
-    multiply_together(
-        Product(
-            a=x.values, a_row=1, a_step=x.pitch,
-            b=slopes.values, b_step=slopes.pitch, b_strip=LANES,
-            start=gradient, start_row=outputs, c=gradient, c_row=outputs,
-            rows=inputs, columns=outputs, depth=rows,
-        ),
-        team,
-    )
+    multiply_together(crossed(Rows(gradient, outputs), x, slopes, rows, inputs, outputs), team)
 
 
 cdef inline void add_bias_gradient(
     real* gradient, Rows slopes, index rows, index outputs, const Team* team
 ) noexcept nogil:
-    add_weight_gradient(gradient, Rows(&ONE, 0), slopes, rows, 1, outputs, team)
+    cdef Span mine = share_of(outputs, team, LANES)
+    cdef vec sums[4]  # apart, to hide the addition's latency where the columns are few
+    cdef vec slope
+    cdef index column, row, i
+    if outputs > 4 * LANES:
+        add_weight_gradient(gradient, Rows(&ONE, 0), slopes, rows, 1, outputs, team)
+        return
+    for column from mine.first <= column < mine.stop by LANES:
+        sums[0] = vload_first(gradient + column, outputs - column)
+        sums[1] = sums[2] = sums[3] = vsplat(0)
+        for row in range(0, rows, 4):
+            for i in range(4):
+                if row + i < rows:
+                    slope = vload(slopes.values + (row + i) * slopes.pitch + column)
+                    sums[i] = vadd(sums[i], slope)
+        vstore_first(
+            gradient + column, vadd(vadd(sums[0], sums[1]), vadd(sums[2], sums[3])),
+            outputs - column,
+        )
 
 
 cdef void pack_columns(

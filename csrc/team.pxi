@@ -15,6 +15,7 @@ cdef Crowd crowd = Crowd(1, 0, 0)
 
 cdef struct Team:
     index rank, size
+    index number  # among the crews of a larger team
     int64_t* arrivals  # shared, and only ever counted up
     int64_t awaited
     double stalled  # seconds spent yielding
@@ -39,6 +40,16 @@ cdef inline void synchronise(Team* team) noexcept nogil:
             team.stalled -= wall_clock()
             yield_core()
             team.stalled += wall_clock()
+
+
+cdef inline Team crew_of(const Team* team, index shards) noexcept nogil:
+    """The threads that share this one's shard. It is alone unless threads outnumber shards."""
+    cdef index number, first, stop
+    if team.size <= shards:
+        return Team(0, 1, team.rank, NULL, 0, 0)
+    number = ((team.rank + 1) * shards - 1) // team.size
+    first, stop = team.size * number // shards, team.size * (number + 1) // shards
+    return Team(team.rank - first, stop - first, number, NULL, 0, 0)
 
 
 cdef inline int threads_that_fit(int wanted) noexcept nogil:

@@ -184,6 +184,17 @@ INLINE real vsum(vec a) {
     return total;
 }
 
+/* Lane i of the result is the sum of rows[i], of LANES rows, which it overwrites. */
+INLINE vec vsum_each(vec *rows) {
+    vec low, high;
+    UNROLL for (int half = LANES / 2; half > 0; half /= 2)
+        UNROLL for (int i = 0; i < half; i++) {
+            vzip(rows[i], rows[i + half], &low, &high);
+            rows[i] = vadd(low, high);
+        }
+    return rows[0];
+}
+
 /* Transposes LANES x LANES values: log2(LANES) perfect shuffles. */
 INLINE void vtranspose(vec *rows) {
     vec next[LANES + 1];

@@ -73,6 +73,21 @@ static void check_product(int rows, int strips, int short_by, int lone) {
         }
 }
 
+static void check_dots(int rows, int columns, int depth) {
+    enum { ROWS = DOT_ROWS + 1, DEPTH = 3 * LANES, STRIP = LANES * LANES };
+    real a[ROWS * DEPTH], b[3 * STRIP], bias[LANES], c[ROWS * LANES] = {0};
+    fill(a, ROWS * DEPTH, 1), fill(b, 3 * STRIP, 1), fill(bias, LANES, 1);
+    Product p = {a, b, bias, c, DEPTH, 1, LANES, STRIP, 0, LANES, rows, columns, depth};
+    run_dots(&p, columns);
+    for (int r = 0; r < ROWS; r++)
+        for (int j = 0; j < LANES; j++) {
+            double sum = bias[j];
+            for (int k = 0; k < depth; k++)
+                sum += (double)a[r * DEPTH + k] * b[k / LANES * STRIP + j * LANES + k % LANES];
+            expect("dots", c[r * LANES + j], r < rows && j < columns ? sum : 0, PICK(1e-5, 1e-14));
+        }
+}
+
 static void check_flushing(void) {
     volatile real small = (real)PICK(1e-20, 1e-160), product;
     uint64_t mode = get_float_mode();
@@ -92,6 +107,9 @@ int main(void) {
                 check_product(rows, strips, short_by, 0);
                 if (rows == 1 && strips <= LONE_ROW_STRIPS) check_product(1, strips, short_by, 1);
             }
+    for (int rows = 1; rows <= DOT_ROWS + 1; rows++)
+        for (int columns = 1; columns <= DOT_COLUMNS; columns++)
+            for (int depth = 1; depth <= 3 * LANES; depth++) check_dots(rows, columns, depth);
     check_flushing();
     printf("%d checks, %d failures\n", checks, failures);
     return failures != 0;

@@ -66,7 +66,12 @@ CASES |= {
     "team-lstm": ((4, 150), 19, [Dense(140), LSTM(200, return_sequences=True), Dense(3)]),
     "team-gru": ((4, 9), 70, [Dense(9), GRU(270)]),
     "team-dense": ((700,), 300, [Dense(530, "swish"), Dense(40, "softmax")]),
+    "team-narrow": ((700,), 21, [Dense(450, "tanh"), Dense(3)]),
+    "narrow-tiles": ((6001,), 70, [Dense(3)]),
+    "narrow-conv": ((30, 9), 5, [Dense(23), Conv1D(2, 5, use_bias=False)]),
 }
+CASES |= {f"narrow-{n}": ((3, 2), 7, [Dense(149, "tanh"), Dense(n)]) for n in range(1, 9)}
+CUT_UP = ["many-tiles", "book-conv", "narrow-tiles", *(n for n in CASES if n.startswith("team"))]
 
 
 @cache
@@ -196,7 +201,7 @@ def test_activations_keep_their_relative_accuracy(name, dtype, kernels):
     assert np.isfinite(model.predict([[3e38], [-3e38]])).all()
 
 
-@pytest.mark.parametrize("name", ["many-tiles", "team-lstm", "team-gru", "team-dense", "book-conv"])
+@pytest.mark.parametrize("name", CUT_UP)
 def test_same_bits_at_any_thread_count(name, kernels):
     shape, samples, layers = CASES[name]
     results = []
@@ -213,7 +218,7 @@ def test_same_bits_at_any_thread_count(name, kernels):
     assert_same_bits(results[2], results[0])
 
 
-@pytest.mark.parametrize("name", ["many-tiles", "team-lstm", "team-gru", "team-dense", "book-conv"])
+@pytest.mark.parametrize("name", CUT_UP)
 def test_a_prediction_does_not_depend_on_its_batch(name, kernels):
     shape, _, layers = CASES[name]
     model = build(layers, shape, "float32", kernels)

@@ -1,7 +1,7 @@
 """How a batch is cut up for the CPU.
 
-Either each thread carries its own tiles of samples through the network, or, where the weights
-outgrow a core's cache or the samples are too few, all threads work on one tile together.
+A batch is cut into shards, and a shard into tiles that go through the network one at a time. Each
+thread takes whole shards or, where threads outnumber shards, shares one with its neighbours.
 Where anything is summed, only `threads` depends on the thread count, which is why results do not.
 """
 
@@ -16,6 +16,7 @@ TAPE_PER_WEIGHT = 3
 TEAM_SIZED_FOR = 4  # threads; the real count must not move a tile's bounds
 # A shard's own copy of the gradient is worth summing once each weight is used this often in it.
 USES_PER_SHARD = 100
+USES_FOR_TWO_SHARDS = 32  # sooner, since threads that share a tile pass its values between caches
 # The least work, in multiply-adds, that repays waking one more thread, alone or in a team.
 COST_PER_THREAD = 1_000_000
 COST_PER_TEAM_THREAD = 5_000_000
@@ -28,26 +29,28 @@ class Schedule(NamedTuple):
     granule: int  # shards are cut at multiples of this
     shards: int
     threads: int
-    together: bool
+    together: bool  # whether recurrent layers are laid out for threads that share a tile
 
 
 def for_training(program: Program, batch: int, itemsize: int, threads: int) -> Schedule:
     cost = 3 * batch * program.cost
+    with_update = cost + COST_PER_UPDATE * program.parameter_count
     uses = batch * program.multiplications // max(1, program.parameter_count)
+    large = program.parameter_count * itemsize > CACHED_WEIGHT_BYTES
     granule = GRANULE if batch >= 2 * GRANULE else max(1, batch // 2)
-    most = min(
-        -(-batch // granule),
-        cost // COST_PER_THREAD,
-        uses // USES_PER_SHARD,
-        min(64, max(16, uses // (16 * USES_PER_SHARD))),
-    )
-    if most < 2 or program.parameter_count * itemsize > CACHED_WEIGHT_BYTES:
-        return _team(
-            program, batch, itemsize, threads, cost + COST_PER_UPDATE * program.parameter_count
-        )
+    repaid = min(uses // USES_PER_SHARD, 64, max(16, uses // (16 * USES_PER_SHARD)))
+    if large:
+        repaid = 1 if program.recurrent else min(repaid, 2)
+    elif uses >= USES_FOR_TWO_SHARDS and not program.recurrent and cost >= COST_PER_TEAM_THREAD:
+        repaid = max(repaid, 2)
+    most = min(repaid, -(-batch // granule), cost // COST_PER_THREAD)
+    if most < 2:
+        return _team(program, batch, itemsize, threads, with_update)
     shards = 1 << (most.bit_length() - 1)
-    tile = _tile(program, -(-batch // (shards * granule)) * granule, itemsize)
-    return Schedule(tile, granule, shards, min(threads, shards), False)
+    share = -(-batch // (shards * granule)) * granule
+    tile = _tile(program, share, itemsize, TEAM_SIZED_FOR if large else 1)
+    crew = 1 if program.recurrent else min(threads, with_update // COST_PER_TEAM_THREAD) // shards
+    return Schedule(tile, granule, shards, min(threads, shards * max(1, crew)), False)
 
 
 def for_prediction(program: Program, samples: int, itemsize: int, threads: int) -> Schedule:
