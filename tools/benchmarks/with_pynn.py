@@ -6,12 +6,14 @@ import pynn
 from benchmarks.cases import Case, Job
 
 WARM_UP, DEPTH = 10, 5
+MOST_SAMPLES, MOST_VALUES = 100_000, 2**24  # in an epoch
 
 
 def train(case: Case, device: str = "cpu", flops: float = 3e10) -> Job:
     """One call is a shuffled fit, with its checks of the data, of about `flops`."""
     steps = int(np.clip(flops / case.flops(training=True), 4, 2000))
-    batches = int(np.clip(2**24 // (case.batch * np.prod(case.shape)), 1, steps))
+    samples = min(MOST_SAMPLES, MOST_VALUES // np.prod(case.shape))
+    batches = int(np.clip(samples // case.batch, 1, steps))
     model, (x, y) = case.model(device), case.data(batches)
     epochs = steps // batches
     return Job(
