@@ -44,6 +44,17 @@ def test_a_smaller_device_trains_as_the_cpu_does(name, value, limit):
     assert_close(models[1].get_weights(), models[0].get_weights(), 1e-11)
 
 
+def test_layers_too_wide_for_a_work_group_carry_state(limit):
+    limit("most_items", 16)
+    layers = [pynn.LSTM(17, return_sequences=True), pynn.GRU(19, return_sequences=True)]
+    on_cpu, model = (build(layers, (None, 3), device=device) for device in ("cpu", "opencl"))
+    x, _ = data_for(model, 1, steps=9)
+    stream = model.stream()
+    found = np.vstack([stream.run(x[0, :5]), stream.step(x[0, 5]), stream.run(x[0, 6:])])
+    assert_close(found, on_cpu.predict(x)[0], 1e-11)
+    assert pynn.check_gradients(model, verbose=False).passed
+
+
 def test_too_little_memory_is_an_error_and_the_model_survives(limit):
     model = build([pynn.Dense(2)], (300,), device="opencl")
     x, y = data_for(model, 1000)

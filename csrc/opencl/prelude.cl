@@ -15,3 +15,11 @@ typedef float4 real4;
 #define UNROLL _Pragma("unroll")
 typedef __global const real *Input;
 typedef __global real *Output;
+
+/* The heart of every product: four rows of four sums, for eight values read. */
+static inline void add_outer_product(real4 *sums, real4 left, real4 right) {
+    sums[0] = fma((real4)left.x, right, sums[0]);
+    sums[1] = fma((real4)left.y, right, sums[1]);
+    sums[2] = fma((real4)left.z, right, sums[2]);
+    sums[3] = fma((real4)left.w, right, sums[3]);
+}

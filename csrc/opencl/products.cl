@@ -66,13 +66,8 @@ static inline void multiply_tile(Operand a, Operand b, int2 corner, int depth, i
         fetch(&b_reader, stop - done - SIDE, b_next);
         UNROLL for (int four = 0; four < SIDE; four += 4) {
             if (done + four >= stop) break;
-            UNROLL for (int k = four; k < four + 4; k++) {
-                real4 left = a_tile[k * TILE_PITCH + down], right = b_tile[k * TILE_PITCH + across];
-                sums[0] = fma((real4)left.x, right, sums[0]);
-                sums[1] = fma((real4)left.y, right, sums[1]);
-                sums[2] = fma((real4)left.z, right, sums[2]);
-                sums[3] = fma((real4)left.w, right, sums[3]);
-            }
+            UNROLL for (int k = four; k < four + 4; k++)
+                add_outer_product(sums, a_tile[k * TILE_PITCH + down], b_tile[k * TILE_PITCH + across]);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
@@ -93,17 +88,15 @@ static inline void store_row(Output row, Input start, real4 sums, int corner, in
 }
 
 /* y (rows, outputs) = x (rows, inputs) @ kernel + bias, the kernel being stored as
- * (outputs, inputs) if `transposed`. A negative `bias` means none. With several `splits`, y is
- * (splits, rows, outputs), and holds the sums over that many stretches of the inputs. */
+ * (outputs, inputs) if `transposed`. A negative `bias` means none. */
 KERNEL(GROUP) apply_weights(Output y, Input x, Input weights, int matrix, int bias, int rows,
-                            int inputs, int outputs, int transposed, int splits) {
+                            int inputs, int outputs, int transposed) {
     __local real4 a_tile[SIDE * TILE_PITCH], b_tile[SIDE * TILE_PITCH];
     Operand a = {x, x, inputs, 1, INT_MAX, 0, -1, rows};
     Operand b = {weights + matrix, x, transposed ? inputs : 1, transposed ? 1 : outputs, INT_MAX, 0, -1, outputs};
-    int2 corner = corner_of(get_group_id(0) / splits, outputs);
+    int2 corner = corner_of(get_group_id(0), outputs);
     real4 sums[4] = {0, 0, 0, 0};
-    multiply_tile(a, b, corner, inputs, splits, a_tile, b_tile, sums);
-    y += get_group_id(0) % splits * rows * outputs;
+    multiply_tile(a, b, corner, inputs, 1, a_tile, b_tile, sums);
     UNROLL for (int i = 0; i < 4; i++) {
         int row = corner.x + get_local_id(0) / SIDE + i * SIDE;
         if (row < rows) store_row(y + row * outputs, bias < 0 ? 0 : weights + bias, sums[i], corner.y, outputs);

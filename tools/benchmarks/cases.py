@@ -13,6 +13,8 @@ from pynn.comparison.suite import load_suite
 from pynn.data.recipe import Recipe
 from pynn.layers import Layer, from_config
 
+SGEMM_SIZE = 2048
+
 
 class Job(NamedTuple):
     """What a contender is ready to do again and again."""

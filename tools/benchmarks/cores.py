@@ -4,9 +4,10 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from typing import Any
 
 from benchmarks.arena import Arena, alternate
-from benchmarks.cases import from_suite, recurrent
+from benchmarks.cases import SGEMM_SIZE, from_suite, recurrent
 from benchmarks.tables import duration, table
 
 OURS = ["with_pynn.train"]
@@ -21,14 +22,16 @@ def scaling(arena: Arena) -> Iterator[str]:
     counts = [2**power for power in range(arena.threads.bit_length())]
     with ExitStack() as stack:
         arenas = [stack.enter_context(closing(Arena(count))) for count in counts]
-        times = (alternate([each.prepare(OURS, case)[0] for each in arenas]) for case in CASES)
-        yield from table(
-            ["Training step", "1 thread", *(f"{count} threads" for count in counts[1:])],
-            (
-                [case.name, duration(one), *(f"{one / each:.2f}x" for each in more)]
-                for case, (one, *more) in zip(CASES, times, strict=True)
-            ),
-        )
+
+        def row(name: str, work: list[str], case: Any) -> list[str]:
+            one, *more = alternate([each.prepare(work, case)[0] for each in arenas])
+            return [name, duration(one), *(f"{one / each:.2f}x" for each in more)]
+
+        # What the machine itself gives: its "cores" may be hyperthreads.
+        sgemm = ("NumPy's SGEMM, for comparison", ["with_pynn.sgemm"], SGEMM_SIZE)
+        rows = [*((case.name, OURS, case) for case in CASES), sgemm]
+        header = ["Training step", "1 thread", *(f"{count} threads" for count in counts[1:])]
+        yield from table(header, (row(*each) for each in rows))
 
 
 def adversity(arena: Arena) -> Iterator[str]:

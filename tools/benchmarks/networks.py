@@ -9,7 +9,7 @@ import numpy as np
 
 import pynn
 from benchmarks.arena import Arena
-from benchmarks.cases import Case, drawn_at_random, from_suite, recurrent
+from benchmarks.cases import SGEMM_SIZE, Case, drawn_at_random, from_suite, recurrent
 from benchmarks.tables import against, duration, table
 
 # (batch, steps, inputs, units): the targets for training and prediction.
@@ -23,7 +23,6 @@ SHAPES = {
     (64, 25, 512, 512): (1.1, 1),
 }
 PEERS = {"with_torch": "PyTorch", "with_keras": "Keras", "with_onnx": "ONNX Runtime"}
-SGEMM_SIZE = 2048
 
 
 def table_cases() -> list[tuple[Case, tuple[float, float]]]:

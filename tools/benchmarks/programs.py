@@ -111,7 +111,7 @@ def write_bars(path: Path, count: int) -> str:
     from calibrate import simulated_bars
     from pyarrow import compute, csv
 
-    bars = simulated_bars(count, seed=0).round(5)
+    bars = simulated_bars(count, seed=1).round(5)
     times = pyarrow.array(bars.index.to_numpy("datetime64[s]"))
     columns = {
         "<DATE>": compute.strftime(times, "%Y.%m.%d"),

@@ -1,5 +1,6 @@
 """What a user waits for, beyond one step: a live forecast, a command, a large file."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
@@ -45,6 +46,8 @@ def suite(arena: Arena) -> Iterator[str]:
         ours = seconds_for(
             "-m", "pynn", "compare", bars, "--out", f"{folder}/out", *options.split()
         )
+        control = json.loads(Path(folder, "out", "results.json").read_bytes())["control"]
+        assert not control["copies_with_networks"], "pynn trained more suites than Keras will"
         theirs = result_of("suite_in_keras", bars, SUITE_EPOCHS)[0]
     name = f"The windowed suite: {SUITE_BARS:,} bars, {SUITE_EPOCHS} epochs"
     row = [name, duration(ours), duration(theirs), *against(5, theirs / ours)]

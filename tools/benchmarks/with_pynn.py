@@ -1,5 +1,7 @@
 """pynn, through its public calls."""
 
+from math import prod
+
 import numpy as np
 
 import pynn
@@ -12,7 +14,7 @@ MOST_SAMPLES, MOST_VALUES = 100_000, 2**24  # in an epoch
 def train(case: Case, device: str = "cpu", flops: float = 3e10) -> Job:
     """One call is a shuffled fit, with its checks of the data, of about `flops`."""
     steps = int(np.clip(flops / case.flops(training=True), 4, 2000))
-    samples = min(MOST_SAMPLES, MOST_VALUES // np.prod(case.shape))
+    samples = min(MOST_SAMPLES, MOST_VALUES // prod(case.shape))
     batches = int(np.clip(samples // case.batch, 1, steps))
     model, (x, y) = case.model(device), case.data(batches)
     epochs = steps // batches

@@ -67,16 +67,14 @@ class Launches:
         if groups:
             self.launches.append((kernel, (groups * items, 1), (items, 1), (0, 0)))
 
-    def each(self, name: str, count: int, *arguments: Any) -> None:
+    def each(self, name: str, count: int, *arguments: Any, program: Any = None) -> None:
         """Launches one work-item for each of `count` results."""
-        self.add(name, -(-count // self.group), count, *arguments)
+        self.add(name, -(-count // self.group), count, *arguments, program=program)
 
-    def alternate_last_two(self, rounds: int) -> None:
-        """The last but one runs `rounds` times, told its round, and the last between each two."""
-        (*counted, _), between = self.launches[-2:]
-        del self.launches[-1]
-        for number in range(1, rounds):
-            self.launches += [between, (counted[0], counted[1], counted[2], (0, number))]
+    def repeat_last(self, rounds: int) -> None:
+        """The last launch runs `rounds` times in all, and its offset tells it the round."""
+        kernel, items, group, _ = self.launches[-1]
+        self.launches += [(kernel, items, group, (0, number)) for number in range(1, rounds)]
 
     def bind(self, values: dict[str, Any]) -> None:
         """Slots that `values` leaves out become NULL."""

@@ -61,21 +61,12 @@ def recur(tile: Tile, op: Recur, ports: Ports) -> Callable[[], None]:
     biases = (op.bias.offset, op.bias.offset + width) if op.bias else (-1, -1)
     if not (shape and shape.INPUTS):
         tile.apply_weights(gates, ports.x, rows, op.kernel, op.bias)
-    forward = (
-        tile.samples,
-        op.steps,
-        ports.y,
-        op.sequences,
-        gates,
-        *tapes,
-        tile.weights,
-        biases[1],
-    )
-    forward += tile.state_arguments("state", op.state_offset)
+    forward = (tile.samples, op.steps, ports.y, op.sequences, gates, *tapes, tile.weights)
+    forward += (biases[1], *tile.state_arguments("state", op.state_offset))
     if shape:
         _resident(tile, op, "recur", tile.samples, *forward, ports.x, kernel.offset, biases[0])
     else:
-        _stepwise(tile, op, "step_forward", tile.samples, op.steps + 1, *forward)
+        _stepwise(tile, op, back=False)(tile.samples, op.steps + 1, *forward)
 
     def backward() -> None:
         length = min(tile.depth or op.steps + 1, op.steps + 1)
@@ -91,6 +82,8 @@ def recur(tile: Tile, op: Recur, ports: Ports) -> Callable[[], None]:
             launches.each(
                 "transpose", kernel.size, transposed, tile.weights, kernel.offset, *kernel.shape
             )
+        else:
+            step_back = _stepwise(tile, op, back=True)
         # Chains whose origins lie `length` apart never meet, so each launch adds without a race.
         for last in range(op.steps - 1, op.steps - 1 - (length if overlapping else 1), -1):
             per_sample = last // length + 1 if overlapping else 1
@@ -103,7 +96,7 @@ def recur(tile: Tile, op: Recur, ports: Ports) -> Callable[[], None]:
             if shape:
                 _resident(tile, op, "recur_back", chains, *arguments, transposed)
             else:
-                _stepwise(tile, op, "step_backward", chains, min(length, last + 2), *arguments)
+                step_back(chains, min(length, last + 2), *arguments)
         x, h = (ports.x, op.kernel), (tapes[0], kernel)
         if op.gru:
             tile.weight_gradient(op, [x], outer, rows)
@@ -124,22 +117,22 @@ def _resident(tile: Tile, op: Recur, name: str, chains: int, *arguments: Any) ->
     tile.launches.add(name, groups, *arguments, program=program, items=items)
 
 
-def _stepwise(tile: Tile, op: Recur, name: str, chains: int, rounds: int, *arguments: Any) -> None:
-    """`rounds` launches of a kernel of stepwise.cl, with the recurrent product between them."""
-    launches, back = tile.launches, name == "step_backward"
-    depth, outputs = op.recurrent_kernel.shape[:: -1 if back else 1]
-    splits = -(-depth // max(64, op.units // 8))
-    passed, carried, partials = (
-        launches.buffer((role, chains * size), chains * size)
-        for role, size in (("passed", depth), ("carried", op.units), ("sums", splits * outputs))
-    )
-    launches.add(
-        name,
-        -(-chains * op.units // launches.group),
-        *(*arguments, op.units, passed, carried, partials, splits),
-        program=launches.compiled(("cells.cl", "stepwise.cl"), GRU=op.gru),
-    )
-    tile.apply_weights(
-        partials, passed, chains, op.recurrent_kernel, transposed=back, splits=splits
-    )
-    launches.alternate_last_two(rounds)
+def _stepwise(tile: Tile, op: Recur, back: bool) -> Callable[..., None]:
+    """Packs the recurrent kernel for stepwise.cl; the result launches one of its kernels."""
+    launches, side = tile.launches, tile.launches.device.side
+    program = launches.compiled(("cells.cl", "stepwise.cl"), GRU=op.gru)
+    depth, across = op.kernel.columns if back else op.units, -(-op.units // side)
+    size = across * side * depth * (1 if back else 4)
+    packed = launches.buffer(("packed", size), size)
+    source = (tile.weights, op.recurrent_kernel.offset, op.units, back)
+    launches.each("pack_recurrent", size, packed, *source, program=program)
+
+    def launch(chains: int, rounds: int, *arguments: Any) -> None:
+        down = -(-chains // side)
+        sizes = {"passed": 2 * down * depth * side, "carried": chains * op.units}
+        buffers = (launches.buffer(named, named[1]) for named in sizes.items())
+        name = "step_backward" if back else "step_forward"
+        launches.add(name, down * across, *arguments, op.units, *buffers, packed, program=program)
+        launches.repeat_last(rounds)
+
+    return launch

@@ -70,20 +70,11 @@ class Tile(NamedTuple):
         kernel: Tensor,
         bias: Tensor | None = None,
         transposed: bool = False,
-        splits: int = 1,
     ) -> None:
         inputs, outputs = kernel.shape[:: -1 if transposed else 1]
         self.launches.add(
-            *("apply_weights", splits * blocks(self.launches, rows, outputs), y, x, self.weights),
-            *(
-                kernel.offset,
-                bias.offset if bias else -1,
-                rows,
-                inputs,
-                outputs,
-                transposed,
-                splits,
-            ),
+            *("apply_weights", blocks(self.launches, rows, outputs), y, x, self.weights),
+            *(kernel.offset, bias.offset if bias else -1, rows, inputs, outputs, transposed),
         )
 
     def weight_gradient(
