@@ -12,6 +12,12 @@ cdef inline vec activated(int kind, vec x) noexcept nogil:
     return vmax(vmul(vsplat(LEAK), x), x)
 
 
+cdef inline void activate_span(int kind, real* y, const real* x, Span span) noexcept nogil:
+    cdef index i
+    for i from span.first <= i < span.stop by LANES:
+        vstore(y + i, activated(kind, vload(x + i)))
+
+
 cdef inline vec tanh_slope(vec y) noexcept nogil:
     return vfnma(y, y, vsplat(1))
 
@@ -77,8 +83,10 @@ cdef class Activate(Operation):
             for i in range(share.first // self.width, share.stop // self.width):
                 softmax_forward(y + i * self.width, x + i * self.width, self.width)
             return
-        for i from share.first <= i < share.stop by LANES:
-            vstore(y + i, activated(kind, vload(x + i)))
+        if kind == SWISH:  # compiled apart, so that its many constants stay in registers
+            activate_span(SWISH, y, x, share)
+        else:
+            activate_span(kind, y, x, share)
 
     cdef void backward(self, Tile* tile) noexcept nogil:
         cdef const real* x = tile.space + self.x

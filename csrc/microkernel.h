@@ -5,10 +5,11 @@
 #define PYNN_MICROKERNEL_H
 #include "vector.h"
 
-#define BLOCK_ROWS (REGISTERS == 32 ? 8 : 6)
+#define BLOCK_ROWS 8
 #define MOST_STRIPS 10
 /* The sums, one row of B and one value of A must all fit in registers. */
 #define BLOCK_STRIPS(rows) ((rows) == 1 ? MOST_STRIPS : (REGISTERS - 1) / ((rows) + 1))
+#define FITTING_ROWS(strips) ((REGISTERS - 1) / (strips) - 1)
 
 typedef struct {
     const real *a, *b, *start; /* a NULL start means zeros */
@@ -52,12 +53,14 @@ INLINE void multiply_block(const Product *p, const int rows, const int strips) {
 #define EACH_BLOCK(X) EACH_WIDTH(X, 1) EACH_WIDTH(X, 2) EACH_WIDTH(X, 3) EACH_WIDTH(X, 4) \
                       EACH_WIDTH(X, 5) EACH_WIDTH(X, 6) EACH_WIDTH(X, 7) EACH_WIDTH(X, 8)
 #define DEFINE_BLOCK(r, s) static void block_##r##_##s(const Product *p) { \
-    if (r <= BLOCK_ROWS && s <= BLOCK_STRIPS(r)) multiply_block(p, r, s); }
+    if (s <= BLOCK_STRIPS(r)) multiply_block(p, r, s); }
 #define NAME_BLOCK(r, s) block_##r##_##s,
 #define COUNT_STRIPS(r, s) BLOCK_STRIPS(s),
+#define COUNT_ROWS(r, s) FITTING_ROWS(s) < 1 ? 1 : FITTING_ROWS(s) < r ? FITTING_ROWS(s) : r,
 EACH_BLOCK(DEFINE_BLOCK)
 static void (*const BLOCKS[])(const Product *) = {EACH_BLOCK(NAME_BLOCK)};
 static const int STRIPS_FOR_ROWS[] = {0, EACH_WIDTH(COUNT_STRIPS, 0)};
+static const int ROWS_FOR_STRIPS[] = {0, EACH_WIDTH(COUNT_ROWS, BLOCK_ROWS)};
 
 /* Reads whole strips of B, past `columns`: its buffer must be padded. */
 INLINE void run_block(const Product *p, ptrdiff_t rows, ptrdiff_t strips) {

@@ -43,6 +43,7 @@ cdef extern from "formulas.h" nogil:
 cdef extern from "microkernel.h" nogil:
     enum: BLOCK_ROWS, LONE_ROW_STRIPS, DOT_ROWS, DOT_COLUMNS
     const int* STRIPS_FOR_ROWS
+    const int* ROWS_FOR_STRIPS
     ctypedef struct Product:
         const real* a
         const real* b

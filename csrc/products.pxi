@@ -1,6 +1,7 @@
 # Matrix products: one cache-blocking driver over the micro-kernel, and the packing of weights.
 
 cdef enum:
+    PANEL_STRIPS = 3  # its blocks are 8 or 4 rows high, by the registers, and so divide a tile
     PANEL_DEPTH = 128  # a panel of B this deep stays in L1 while the rows of A pass
     SLAB_DEPTH = 512  # a slab of A this deep and SLAB_ROWS high stays in L2
     SLAB_ROWS = 128
@@ -54,9 +55,9 @@ cdef inline Product depth_range(Product p, index first, index stop) noexcept nog
 
 
 cdef inline void multiply_panel(Product p, index strips) noexcept nogil:
-    cdef index rows
+    cdef index rows, most = ROWS_FOR_STRIPS[strips]
     while True:
-        rows = next_piece(p.rows, BLOCK_ROWS)
+        rows = next_piece(p.rows, most)
         run_block(&p, rows, strips)
         if rows == p.rows:
             return
@@ -64,14 +65,14 @@ cdef inline void multiply_panel(Product p, index strips) noexcept nogil:
 
 
 cdef inline void multiply_slab(const Product* p) noexcept nogil:
-    cdef index widest = STRIPS_FOR_ROWS[next_piece(p.rows, BLOCK_ROWS)]
+    cdef index widest = PANEL_STRIPS
     cdef index deepest = p.depth
     cdef index column = 0, strips, done, depth
     cdef Product panel
-    if p.rows > BLOCK_ROWS:
-        widest = STRIPS_FOR_ROWS[<index>BLOCK_ROWS]
-        if p.depth > PANEL_DEPTH * 3 // 2:
-            deepest = PANEL_DEPTH
+    if p.rows <= ROWS_FOR_STRIPS[2]:
+        widest = STRIPS_FOR_ROWS[p.rows]
+    elif p.depth > PANEL_DEPTH * 3 // 2:
+        deepest = PANEL_DEPTH
     while column < p.columns:
         strips = next_piece((p.columns - column + LANES - 1) // LANES, widest)
         panel = column_range(p[0], column, min(p.columns, column + strips * LANES))

@@ -61,8 +61,9 @@ def for_prediction(program: Program, samples: int, itemsize: int, threads: int) 
     threads = max(1, min(threads, samples, cost // COST_PER_THREAD))
     share = -(-samples // threads)
     tile = min(64, _tile(program, share, itemsize, TEAM_SIZED_FOR if large else 1))
-    shards = min(-(-samples // tile), 32 * threads)
-    return Schedule(tile, min(tile, GRANULE), shards, min(threads, shards), False)
+    # The same number for each thread: three shards would take two threads as long as four.
+    shards = threads * min(-(-share // tile), 32)
+    return Schedule(tile, min(tile, GRANULE), shards, threads, False)
 
 
 def for_scoring(program: Program, samples: int, itemsize: int, threads: int) -> Schedule:
@@ -78,7 +79,7 @@ def _tile(program: Program, samples: int, itemsize: int, threads: int = 1) -> in
     count = room // sample_bytes
     if program.recurrent:
         # Each step reads the weights again, and a product needs rows.
-        count = max(GRANULE, min(count, 32)) if threads == 1 else 256
+        count = max(2 * GRANULE, min(count, 32)) if threads == 1 else 256
     count = min(count, 128 * threads, MOST_TILE_BYTES // sample_bytes)
     return min(samples, max(1, count if count < GRANULE else count // GRANULE * GRANULE))
 
