@@ -125,10 +125,10 @@ FORMULA real updated_weight(UpdateRule rule, real rate, real w, real g, real *me
     g = bounded(g, -rule.clip_value, rule.clip_value);
     *square = rule.square_decay * *square + rule.square_gain * g * g;
     real step = rate / (MATH(sqrt)(*square + rule.inner_epsilon) + rule.outer_epsilon);
-    /* The flags, 0 or 1, choose by multiplying: with no branch, compilers vectorise the loop. */
-    real early = 1 - rule.scales_last, push = g * (rule.mean_gain + early * step);
+    const int scales_last = rule.scales_last != 0, nesterov = rule.nesterov != 0;
+    real push = g * (scales_last ? rule.mean_gain : rule.mean_gain + step);
     *mean = rule.momentum * *mean + push;
-    real move = (1 - rule.nesterov) * *mean + rule.nesterov * (rule.momentum * *mean + push);
-    return w - rule.shrink * w - move * (early + rule.scales_last * step);
+    real move = nesterov ? rule.momentum * *mean + push : *mean;
+    return w - rule.shrink * w - (scales_last ? move * step : move);
 }
 #endif

@@ -177,8 +177,22 @@ cdef void apply_rule(
     UpdateRule rule, real rate, real factor, real* weights, index pitch, const real* gradient,
     index count,
 ) noexcept nogil:
+    """Each form is compiled apart, since a loop with branches is not vectorised."""
+    if rule.scales_last:
+        apply_form(True, False, rule, rate, factor, weights, pitch, gradient, count)
+    elif rule.nesterov:
+        apply_form(False, True, rule, rate, factor, weights, pitch, gradient, count)
+    else:
+        apply_form(False, False, rule, rate, factor, weights, pitch, gradient, count)
+
+
+cdef inline void apply_form(
+    bint scales_last, bint nesterov, UpdateRule rule, real rate, real factor, real* weights,
+    index pitch, const real* gradient, index count,
+) noexcept nogil:
     cdef real mean, square
     cdef index i
+    rule.scales_last, rule.nesterov = scales_last, nesterov
     for i in range(count):
         mean, square = weights[pitch + i], weights[2 * pitch + i]
         weights[i] = updated_weight(rule, rate, weights[i], factor * gradient[i], &mean, &square)

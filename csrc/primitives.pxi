@@ -32,7 +32,7 @@ cdef extern from "formulas.h" nogil:
     enum: MSE
     const real LEAK
     ctypedef struct UpdateRule:
-        real clip_norm, clip_global_norm
+        real scales_last, nesterov, clip_norm, clip_global_norm
     real dropout_factor(uint32_t, uint32_t, uint32_t, real)
     real row_loss(int, real, const real*, const real*, real*, int, real)
     real penalty_value(real, real, real)
