@@ -97,6 +97,7 @@ KERAS_OPTIMIZERS = [
 @pytest.mark.parametrize(("name", "optimizer"), list(zip(EXAMPLES, KERAS_OPTIMIZERS, strict=True)))
 def test_keras_weights_give_the_same_outputs_and_training(name, optimizer):
     os.environ.setdefault("KERAS_BACKEND", "jax")
+    os.environ["JAX_PLATFORMS"] = "cpu"  # on a GPU, JAX rounds to TF32 and seizes the memory
     keras = pytest.importorskip("keras", reason="install the 'bench' extra to compare with Keras")
     shape, loss, layers = EXAMPLES[name]
     layers = [layer for layer in layers if not isinstance(layer, pynn.Dropout)]
