@@ -31,6 +31,7 @@ def result_of(function: str, *arguments: Any) -> Any:
 def _python(*arguments: str) -> str:
     path = os.pathsep.join([str(TOOLS), os.environ.get("PYTHONPATH", "")])
     settings = os.environ | {"PYTHONPATH": path, "KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"}
+    settings.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     command = [sys.executable, *arguments]
     return subprocess.run(command, env=settings, check=True, capture_output=True, text=True).stdout
 
