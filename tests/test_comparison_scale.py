@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 from multiprocessing import active_children
 from pathlib import Path
 
@@ -14,7 +15,11 @@ from markets import led_table
 
 from pynn import threads
 from pynn.comparison import compare
+from pynn.comparison.runs import Job
 from pynn.comparison.store import load_run
+from pynn.comparison.suite import load_suite
+from pynn.comparison.workers import LocalWorkers
+from pynn.data.sources import load_dataset
 
 SETTINGS = {"target": "level", "models": "lstm", "epochs": 4, "window": 20}
 RUNS = 9
@@ -87,6 +92,23 @@ def test_two_local_workers_of_which_one_is_killed(file, reference, tmp_path, two
 
     assert_same(compare_and_kill(worker, tmp_path, file, jobs=2, **SETTINGS), reference)
     assert set(active_children()) <= others
+
+
+def test_the_last_run_takes_over_the_threads_of_idle_workers(file, two_threads):
+    dataset = load_dataset(file, target="level", window=20)
+    split = dataset.split(dataset.test_periods(1)[0])
+    (spec,) = load_suite(models=["perceptron"], epochs=1)
+
+    def wait_for_a_worker_with(count):
+        deadline = time.monotonic() + 120
+        while workers.pool.submit(threads.get_num_threads).result() != count:
+            assert time.monotonic() < deadline
+
+    with closing(LocalWorkers(2, "cpu")) as workers:
+        finished = workers.run({str(seed): Job(spec, split, seed) for seed in range(2)})
+        for count in (1, 2):
+            next(finished)
+            wait_for_a_worker_with(count)
 
 
 def test_a_dask_cluster_of_which_one_worker_is_killed(file, reference, tmp_path):

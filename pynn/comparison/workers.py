@@ -7,6 +7,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Future, as_completed
+from multiprocessing.shared_memory import SharedMemory
 from typing import Any
 
 from joblib.externals.loky import ProcessPoolExecutor
@@ -17,34 +18,39 @@ from pynn.version import VERSION
 
 RESTARTS_WITHOUT_PROGRESS = 3
 IDLE_SECONDS = 120
+WATCH_SECONDS = 0.05
 CONNECT_SECONDS = 10
 
 
 class LocalWorkers:
-    """Shares this process's threads among `count` workers, and replaces any that is killed."""
+    """Shares this process's threads among `count` workers, and replaces any that is killed.
+
+    As workers run out of jobs, those still at work take over their threads.
+    """
 
     def __init__(self, count: int | None, device: str) -> None:
         self.device = device
         self.threads = threads.get_num_threads()
         self.count = min(count or (self.threads if device == "cpu" else 1), self.threads)
         self.pool: Any = None
+        self.pool_size = 0
+        self.extra: Any = None  # a shared byte: each worker's threads, beyond its first
 
     def run(self, jobs: dict[str, Job]) -> Iterator[tuple[str, Run]]:
         """Yield each job's key and result, as soon as it is finished."""
         busy = min(self.count, len(jobs))
-        settings = (self.device, self.threads // max(busy, 1), VERSION)
+        settings = (self.device, self.threads, VERSION)
         if busy <= 1:
             for key, job in jobs.items():
                 yield key, execute(job.spec, job.split, job.seed, *settings)
             return
         waiting, restarts = dict(jobs), 0
         while waiting:
-            self.pool = self.pool or ProcessPoolExecutor(
-                busy, timeout=IDLE_SECONDS, initializer=_follow_parent, initargs=(os.getpid(),)
-            )
+            self._start(busy)
             running: dict[Future[Run], str] = {}
             try:
                 while waiting:
+                    self.extra.buf[0] = self.threads // min(busy, len(waiting)) - 1
                     # One job for each worker: loky cannot drop a queue of them quietly on Ctrl-C.
                     unsent = [key for key in waiting if key not in running.values()]
                     for key in unsent[: busy - len(running)]:
@@ -62,23 +68,34 @@ class LocalWorkers:
                         "worker processes keep dying, perhaps for lack of memory: try --jobs 1"
                     ) from error
 
+    def _start(self, size: int) -> None:
+        if size > self.pool_size:
+            self.close()
+            self.extra = SharedMemory(create=True, size=1)
+            following = (os.getpid(), self.extra)
+            self.pool = ProcessPoolExecutor(
+                size, timeout=IDLE_SECONDS, initializer=_follow_parent, initargs=following
+            )
+            self.pool_size = size
+
     def close(self) -> None:
         if self.pool is not None:
             self.pool.shutdown(kill_workers=True)
-            self.pool = None
+            self.extra.unlink()
+            self.pool, self.pool_size = None, 0
 
 
-def _follow_parent(parent: int) -> None:
+def _follow_parent(parent: int, extra: Any) -> None:
     """Leave Ctrl-C to the parent, and end with it. On Windows, orphans end once they are idle."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        while os.name != "posix" or os.getppid() == parent:
+            threads.set_num_threads(1 + extra.buf[0])
+            time.sleep(WATCH_SECONDS)
         os._exit(1)
 
-    if os.name == "posix":
-        threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()
 
 
 class DaskWorkers:
