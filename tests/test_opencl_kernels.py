@@ -2,6 +2,7 @@
 the CPU, and with several models in each launch."""
 
 from math import prod
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from pynn.backends import create_engine, together
 from pynn.backends import operations as ops
 from pynn.backends.definitions import Activation, LossKind, UpdateRule
 from pynn.backends.engine import Items, Task, Updates
-from pynn.backends.opencl import devices, products
+from pynn.backends.opencl import devices, fused, products
 from pynn.backends.opencl.plan_cache import plans_of
 from pynn.backends.opencl.queue import Queue
 from pynn.backends.program import INPUT, Builder, Objective, Program
@@ -300,6 +301,43 @@ def test_wide_layers_and_many_rows_have_a_model_axis(most_items, device, monkeyp
     program = PROGRAMS["wide_cells" if most_items == 16 else "windows"]
     for n, found in enumerate(train_together([program] * 2)):
         assert_close(found, start_epoch(engine_for(program, "cpu", seed=n), program, n)(), 1e-10)
+
+
+@pytest.fixture
+def fused_layers(device, monkeypatch):
+    """The layers that were planned for tensor cores, which a stand-in plays where there are none."""
+    if not device.has_tensor_cores:
+        stand_in = str(Path(__file__).with_name("tensor_cores.cl"))
+        monkeypatch.setattr(fused, "SOURCES", (stand_in, *fused.SOURCES[1:]))
+        monkeypatch.setattr(device, "has_tensor_cores", True)
+    planned, recur = [], fused.recur
+    monkeypatch.setattr(fused, "LEAST_GROUPS_PER_UNIT", 0)
+    monkeypatch.setattr(fused, "recur", lambda *given: planned.append(given[1]) or recur(*given))
+    return planned
+
+
+@pytest.mark.parametrize("compute_units", [0, 132])  # all tiles in one work-group, or one in each
+def test_tensor_cores_give_each_model_its_float64_gradient(
+    compute_units, fused_layers, device, monkeypatch
+):
+    monkeypatch.setattr(device, "compute_units", compute_units)
+    s = Sketch()
+    x = s.recur(s.recur(INPUT, FEATURES, 17, gru=False), 17, 7, gru=True, sequences=False)
+    program, descent = s.program(x, 7), UpdateRule(outer_epsilon=1)
+
+    def start(engine, dtype, number):
+        before, task = engine.read()[0].copy(), task_for(program, 37 - number, dtype, number)
+        updates = Updates(np.arange(task.samples), np.ones(1, dtype), np.uint32([0]), descent)
+        wait = engine.trainer(task, 37, True)(updates)
+        return lambda: [*wait(), *(t.view(before - engine.read()[0]) for t in program.tensors)]
+
+    engines = [engine_for(program, "opencl", "float32", seed) for seed in range(2)]
+    with together(engines):
+        waits = [start(engine, "float32", n) for n, engine in enumerate(engines)]
+    assert [op.gru for op in fused_layers] == [False, True]
+    for n, wait in enumerate(waits):
+        expected = start(engine_for(program, "cpu", seed=n), "float64", n)()
+        assert_close(wait(), expected, TOLERANCE["float32"])
 
 
 def test_a_model_that_diverges_leaves_the_others_alone(opencl):

@@ -91,7 +91,7 @@ static inline Kept recall(Input gates, Input h_tape, Input extra_tape, int row, 
     Kept kept;
     gates += row * GATES * units + u;
     EACH_GATE kept.gates[g] = gates[g * units];
-    kept.h = GRU ? h_tape[row * units + u] : 0;
+    kept.h = h_tape[row * units + u];
     kept.extra = extra_tape[row * units + u];
     return kept;
 }

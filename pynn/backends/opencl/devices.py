@@ -82,6 +82,12 @@ class Device:
         self.context = opencl().Context([device])
         self.is_gpu = bool(device.type & opencl().device_type.GPU)
         self.has_float64 = "cl_khr_fp64" in device.extensions
+        # From the A100 on. A GeForce card's, with another minor number, are too slow at TF32.
+        self.has_tensor_cores: bool = (
+            "cl_nv_device_attribute_query" in device.extensions
+            and 8 <= device.compute_capability_major_nv <= 10
+            and device.compute_capability_minor_nv == 0
+        )
         self.compute_units: int = device.max_compute_units
         self.local_bytes: int = device.local_mem_size
         self.memory_bytes: int = device.global_mem_size

@@ -1,8 +1,9 @@
-"""The launches of a recurrent layer: resident in registers where it fits, or else step by step."""
+"""The launches of a recurrent layer: on tensor cores, resident in registers, or step by step."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from pynn.backends.opencl import fused
 from pynn.backends.opencl.launches import Launches
 from pynn.backends.opencl.products import Product, claim, multiply, multiply_backward
 from pynn.backends.opencl.tiles import Arguments, Backward, Ports, Tile, offset_of
@@ -55,6 +56,8 @@ def geometry(launches: Launches, op: Recur, chains: int) -> Geometry | None:
 
 
 def recur(tile: Tile, op: Recur, ports: Ports) -> Backward:
+    if fused.suits(tile, op, ports):
+        return fused.recur(tile, op, ports, _cell(op))
     launches, (x,), rows = tile.launches, ports.x, tile.samples * op.steps
     shape, width = geometry(launches, op, tile.samples), op.kernel.columns
     makes_input_sums = bool(shape and shape.INPUTS)
@@ -117,9 +120,13 @@ def _carry_back(tile: Tile, op: Recur, ports: Ports, shared: Arguments) -> tuple
     return outer, inner
 
 
+def _cell(op: Recur) -> dict[str, float]:
+    """The constants of cells.cl."""
+    return {"GRU": op.gru, "ACTIVATION": op.activation, "ALPHA": default_alpha(op.activation)}
+
+
 def _compiled(launches: Launches, op: Recur, source: str, **constants: int) -> Any:
-    cell = {"GRU": op.gru, "ACTIVATION": op.activation, "ALPHA": default_alpha(op.activation)}
-    return launches.compiled("cells.cl", source, **cell, **constants)
+    return launches.compiled("cells.cl", source, **_cell(op), **constants)
 
 
 def _resident(launches: Launches, op: Recur, name: str, chains: int, arguments: Arguments) -> None:
