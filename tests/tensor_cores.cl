@@ -1,19 +1,28 @@
-/* Stands in for csrc/opencl/tensor_cores.cl on any device: the same layout, and factors cut to TF32. */
-#define WARP ((int)get_local_id(0) / 32)
-#define ROW ((int)get_local_id(0) % 32 / 4)
-#define PAIR ((int)get_local_id(0) % 4 * 2)
-#define USES_WARPS __local float4 lefts[ITEMS]; __local float2 rights[ITEMS]
-#define multiply_tf32(sums, left, right) through_local_memory(sums, left, right, lefts, rights)
+/* Stands in for csrc/opencl/tensor_cores.cl on any device, with its layout and its roundings. */
+#define USES_WARPS __local uint8 lefts[ITEMS]; __local uint4 rights[ITEMS]
+#define warp_products(sums, a, b, a_pairs, b_pairs) through_memory(sums, (uint8)(a, a_pairs), (uint4)(b, b_pairs), lefts, rights)
 
-static float4 through_local_memory(float4 sums, float4 left, float2 right, __local float4 *lefts, __local float2 *rights) {
+static float high_part(float value) { return as_float(as_uint(value) >> 13 << 13); }
+
+static uint bfloat16_pair(float upper, float lower) {
+    return (as_uint(upper) + 0x8000) >> 16 << 16 | (as_uint(lower) + 0x8000) >> 16;
+}
+
+static float terms(uint4 a, uint4 b) {
+    return dot(as_float2(a.xy >> 13 << 13), as_float2(b.xy >> 13 << 13))
+         + dot(as_float2(a.zw >> 16 << 16), as_float2(b.zw >> 16 << 16)) + dot(as_float2(a.zw << 16), as_float2(b.zw << 16));
+}
+
+static float4 through_memory(float4 sums, uint8 left, uint4 right, __local uint8 *lefts, __local uint4 *rights) {
+    const int item = get_local_id(0), first_column = item / 32 * 32 + item % 4 * 8;
     barrier(CLK_LOCAL_MEM_FENCE);
-    lefts[get_local_id(0)] = as_float4(as_uint4(left) >> 13 << 13);
-    rights[get_local_id(0)] = as_float2(as_uint2(right) >> 13 << 13);
+    lefts[item] = left;
+    rights[item] = right;
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int pair = 0; pair < 4; pair++) {
-        const float4 a = lefts[32 * WARP + 4 * ROW + pair];
-        const float2 b = rights[32 * WARP + 4 * PAIR + pair], next = rights[32 * WARP + 4 * (PAIR + 1) + pair];
-        sums += (float4)(dot(a.xy, b), dot(a.xy, next), dot(a.zw, b), dot(a.zw, next));
+    for (int k = 0; k < 4; k++) {
+        const uint8 a = lefts[item / 4 * 4 + k];
+        const uint4 b = rights[first_column + k], next = rights[first_column + 4 + k];
+        sums += (float4)(terms(a.even, b), terms(a.even, next), terms(a.odd, b), terms(a.odd, next));
     }
     return sums;
 }

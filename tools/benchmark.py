@@ -10,7 +10,16 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks import cores, forecasts, formulas, many_models, networks, usage, whole_comparison
+from benchmarks import (
+    cores,
+    forecasts,
+    formulas,
+    interfaces,
+    many_models,
+    networks,
+    usage,
+    whole_comparison,
+)
 from benchmarks.arena import Arena
 
 from pynn._util.files import write_atomically
@@ -27,6 +36,7 @@ USUAL: dict[str, Section] = {
     "latency": usage.latency,
     "suite": usage.suite,
     "comparison": whole_comparison.on_cores,
+    "interfaces": interfaces.interfaces,
     "momentum": forecasts.momentum,
     "pool": forecasts.pool,
     "formulas": formulas.formulas,

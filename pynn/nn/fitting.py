@@ -1,6 +1,6 @@
 """The training loop: epochs, validation, callbacks and recovery, for one model or many."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from pynn.nn.model import Model
 
 MOST_UPDATES_A_CALL = 4096
+# An epoch's order, and the state in which drawing it leaves the model's generator.
+Upcoming = tuple[Array | None, Mapping[str, Any]]
 
 
 class FitOptions(TypedDict, total=False):
@@ -62,6 +64,7 @@ class Fit:
         self.updates = batches.updates
         self.verbose = int(bool(progress)) if verbose == "auto" else int(verbose)
         self._batches, self._first_epoch = batches, first_epoch
+        self._upcoming: Upcoming | None = None
         self._validation = self._checked_validation(validation_data)
         self.optimizer = model.optimizer if optimizer is None else as_optimizer(optimizer)
         self._metrics = model.metrics if metrics is None else as_metrics(metrics)
@@ -114,10 +117,10 @@ class Fit:
         keep_outputs = bool(self._metrics)
         trainer = model.engine.trainer(batches.examples.task, batches.size, keep_outputs)
         scorer = validation and validation.scorer(keep_outputs)
-        upcoming = next(batches.epochs, None)
         for epoch in range(self._first_epoch, self._first_epoch + batches.epoch_count):
-            assert upcoming is not None
-            order = upcoming
+            order, model.rng.bit_generator.state = self.draw_ahead()
+            assert order is not None
+            self._upcoming = None
             self._notify("on_epoch_begin", epoch, {})
             restore, before = model.checkpoint(), model.updates
             calls = yield from self._queue_updates(trainer, order, bar)
@@ -128,11 +131,7 @@ class Fit:
                 state = self._warmed_state(batches.recent_rows)
             scoring = scorer and scorer(state)
             yield True
-            # The next order is drawn while a device is still at work. The generator stays as it
-            # was until that epoch starts, so that a model saved meanwhile resumes alike.
-            bits = model.rng.bit_generator
-            undrawn, upcoming = bits.state, next(batches.epochs, None)
-            drawn, bits.state = bits.state, undrawn
+            self.draw_ahead()
             yield False
             losses, outputs = _gathered(calls)
             try:
@@ -145,8 +144,20 @@ class Fit:
             self._end_epoch(epoch, logs, losses, bar)
             if model.stop_training:
                 return
-            bits.state = drawn
             yield False
+
+    def draw_ahead(self) -> Upcoming:
+        """Draws the next epoch's order, once, so that it can be done while a device is at work.
+
+        The generator stays as it was until that epoch starts, so a model saved meanwhile resumes
+        alike.
+        """
+        if self._upcoming is None:
+            bits = self.model.rng.bit_generator
+            undrawn = bits.state
+            self._upcoming = next(self._batches.epochs, None), bits.state
+            bits.state = undrawn
+        return self._upcoming
 
     def _queue_updates(
         self, trainer: Trainer, order: Array, bar: Any

@@ -48,12 +48,17 @@ def fit_together(
         shown = any(fit.verbose == 1 for fit in fits)
         bar = stack.enter_context(progress_bar(sum(fit.updates for fit in fits), shown))
         running = {fit: stack.enter_context(closing(fit.epochs(bar))) for fit in fits}
+        waiting: list[Fit] = []
+        engines = [model.engine for model in models]
         # Left first, so that the work has ended before a callback restores any weights.
-        launch = stack.enter_context(backends.together([model.engine for model in models]))
+        launch = stack.enter_context(
+            backends.together(engines, idle=lambda: waiting and waiting.pop().draw_ahead())
+        )
         while running:
-            waits = [_advance(fit, running) for fit in list(running)]
-            if any(waits):
+            waiting[:] = [fit for fit in list(running) if _advance(fit, running)]
+            if waiting:
                 launch()
+                waiting.clear()
     return [fit.history for fit in fits]
 
 

@@ -5,9 +5,11 @@ import numpy as np
 from pynn.backends.opencl.tiles import Arguments, Backward, Ports, Tile, offset_of
 from pynn.backends.operations import Recur
 
-SOURCES = ("tensor_cores.cl", "fused.cl")
+SOURCES = ("tensor_cores.cl", "fragments.cl", "fused.cl")
 SEQUENCES_PER_GROUP, MOST_UNITS = 16, 64
-MOST_HELD = 176  # of a work-item's 255 registers, for weights and their gradients
+# A work-item's registers, by how many of them hold weights and their gradients. With 168, a compute
+# unit runs 12 warps instead of 8.
+FEW_HELD, FEW_REGISTERS, MOST_HELD = 96, 168, 176
 LEAST_GROUPS_PER_UNIT, SPLITS_PER_UNIT = 0.5, 8
 
 
@@ -16,13 +18,12 @@ def suits(tile: Tile, op: Recur, ports: Ports) -> bool:
     launches, objective = tile.launches, tile.request.objective
     if not (ports.dy and launches.device.has_tensor_cores and launches.dtype == np.float32):
         return False
-    wide, groups, inputs = _wide(op), _groups(tile), op.kernel.shape[0]
-    to_inputs = -(-inputs // wide) * wide if ports.dx[0] else 0
+    wide, groups = _wide(op), _groups(tile)
     return (
         not tile.state_size
         and op.truncation(objective.depth if objective else 0, False).depth >= op.steps
         and wide <= min(MOST_UNITS, launches.most_items // 4)
-        and 2 * wide + inputs + to_inputs <= MOST_HELD
+        and _held(op, ports) <= MOST_HELD
         and groups * launches.models >= LEAST_GROUPS_PER_UNIT * launches.device.compute_units
         and groups * SEQUENCES_PER_GROUP * wide <= 4 * tile.samples * op.units  # not mostly padding
     )
@@ -32,7 +33,9 @@ def recur(tile: Tile, op: Recur, ports: Ports, cell: dict[str, float]) -> Backwa
     launches, groups, items = tile.launches, _groups(tile), 4 * _wide(op)
     tensors = (op.kernel, op.recurrent_kernel, op.bias)
     sizes = {"UNITS": op.units, "INPUTS": op.kernel.shape[0], "SEQUENCES": op.sequences}
-    tuning = {"WITH_DX": bool(ports.dx[0]), "IS_GPU": launches.device.is_gpu}
+    tuning: dict[str, int] = {"WITH_DX": bool(ports.dx[0]), "IS_GPU": launches.device.is_gpu}
+    if launches.device.is_gpu and _held(op, ports) <= FEW_HELD:
+        tuning["REGISTERS"] = FEW_REGISTERS
     program = launches.compiled("cells.cl", *SOURCES, **cell, **sizes, **tuning)
     cells = groups * SEQUENCES_PER_GROUP * op.steps * _wide(op)
     shared: Arguments = {"samples": tile.samples, "steps": op.steps, "x": ports.x[0]}
@@ -48,6 +51,13 @@ def recur(tile: Tile, op: Recur, ports: Ports, cell: dict[str, float]) -> Backwa
         launches.add("fused_backward", partials["splits"], program, items, **shared, **own)
 
     return backward
+
+
+def _held(op: Recur, ports: Ports) -> int:
+    """Going forward, two registers for each line. Going back, one, and one for each line's dx."""
+    wide, inputs = _wide(op), op.kernel.shape[0]
+    lines = wide + (inputs + op.gru) // 8 * 8 + 8
+    return max(2 * lines, lines + wide * (1 + -(-inputs // wide) * bool(ports.dx[0])))
 
 
 def _wide(op: Recur) -> int:

@@ -83,6 +83,10 @@ class Run:
         tables = {
             name: table if table is None else queue.upload(table) for name, table in self._tables()
         }
+        updates = [job.updates for job in jobs if job.updates]
+        tables["order"] = queue.allocate(8 * samples[-1]) if updates else None
+        for each, first in zip(updates, samples, strict=False):  # too long to be joined first
+            queue.upload(np.asarray(each.order, np.int64), tables["order"], 8 * first)
         self._results.buffers |= {name: tables[name] for name in ("state", "state_gradient")}
         self._results.buffers["gradients"] = plan.gradients
         self._arguments = plan.arguments | tables | self._results.buffers
@@ -132,7 +136,6 @@ class Run:
         jobs, work = self._jobs, self._work
         updates = [job.updates for job in jobs if job.updates]
         yield "members", np.array([job.member for job in jobs], np.int64)
-        yield "order", _joined([each.order for each in updates], np.int64)
         yield "rates", _joined([each.rates for each in updates], work.dtype)
         yield "rules", _joined([np.array(each.rule) for each in updates], work.dtype)
         seeds = [job.updates.seeds if job.updates else np.array([job.seed]) for job in jobs]
