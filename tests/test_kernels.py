@@ -9,6 +9,7 @@ from networks import TOLERANCE, assert_close, assert_same_bits, build, data_for
 
 import pynn
 from pynn import GRU, LSTM, Conv1D, Conv2D, Dense, Flatten
+from pynn.backends.cpu import fusion
 
 PENALTY = pynn.L1L2(1e-3, 1e-2)
 
@@ -72,6 +73,8 @@ CASES |= {
     "team-gru": ((4, 9), 70, [Dense(9), GRU(270)]),
     "team-dense": ((700,), 300, [Dense(530, "swish"), Dense(40, "softmax")]),
     "team-narrow": ((700,), 21, [Dense(450, "tanh"), Dense(3)]),
+    "team-wide": ((301, 29), 141, [Flatten(), Dense(19, "tanh", kernel_regularizer=PENALTY)]),
+    "team-wide-inside": ((300, 2), 530, [Dense(7), Flatten(), Dense(9, use_bias=False)]),
     "narrow-tiles": ((6001,), 70, [Dense(3)]),
     "narrow-conv": ((30, 9), 5, [Dense(23), Conv1D(2, 5, use_bias=False)]),
 }
@@ -104,6 +107,29 @@ def test_outputs_and_gradients(name, dtype, kernels):
     pynn.set_num_threads(3)
     shape, _, layers = CASES[name]
     assert_matches(build(layers, shape, dtype, kernels), name)
+
+
+@pytest.mark.parametrize("stem", [[], [Dense(7)], [pynn.BatchNormalization()]])
+def test_a_wide_layer_learns_from_shuffled_windows_as_a_plain_one_does(stem, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = pynn.Windows(rng.standard_normal((1100, 7)), 300, rng.permutation(801))
+    y = rng.standard_normal((801, 9))
+
+    def trained():
+        model = build([*stem, Flatten(), Dense(9)], (300, 7))
+        model.fit(x, y, batch_size=400, epochs=2, verbose=0)  # the last batch leaves shards empty
+        return [*model.get_weights(), model.predict(x)]
+
+    wide = trained()
+    monkeypatch.setattr(fusion, "FEWEST_WIDE_INPUTS", np.inf)
+    assert_close(wide, trained(), 1e-8)
+
+
+def test_a_wide_layer_names_an_input_that_is_not_finite():
+    model, x = build([Dense(9, "tanh")], (2100,)), np.zeros((5, 2100))
+    x[3, 2099] = np.inf
+    with pytest.raises(pynn.InputError, match=r"x\[3, 2099\] is infinite"):
+        model.predict(x)
 
 
 LOSS_CASES = {

@@ -9,6 +9,7 @@ cdef struct Tile:
     index first  # the first sample's place in its batch
     index number  # of its workspace; in a batch-wide plan, each tile has its own
     bint opens, closes  # whether it is the first of a shard's tiles in this workspace, and the last
+    bint leads  # whether it is the first of its shard
     Team* team
     real* space  # the workspace; operations hold offsets into it
     real* scratch  # this thread's own, which keeps nothing from one call to the next
@@ -18,6 +19,11 @@ cdef struct Tile:
     real* state  # (count, state size), read and then overwritten; NULL starts from zeros
     real* state_gradient  # likewise, or NULL
     uint32_t seed
+    # Unless NULL, the samples were not gathered: the one operation that reads them borrows them.
+    const Items* items
+    const int64_t* order  # from this tile's first sample on; NULL counts up from `first_item`
+    index first_item
+    vec poison  # of the inputs that this thread has seen
 
 
 @cython.final
@@ -25,7 +31,8 @@ cdef class Layout:
     """What a plan is for, and the memory that its operations have claimed."""
 
     cdef index samples, workspaces, state_size, depth, scratch_size
-    cdef bint training, together, state_gradient
+    cdef bint training, together, state_gradient, borrows
+    cdef list overwritten  # tensors whose gradients need no clearing
     cdef Packing packing
     cdef Arena arena
 
@@ -60,6 +67,10 @@ cdef class Operation:
 
     cdef void combine(self, bint backward, real* weights) noexcept nogil:
         pass
+
+
+cdef inline const real* borrowed_sample(const Tile* tile, index sample) noexcept nogil:
+    return item_at(tile.items, tile.order[sample] if tile.order else tile.first_item + sample)
 
 
 cdef inline index offset_of(tensor):

@@ -4,7 +4,7 @@ OPERATIONS = {
     kind.__name__: kind
     for kind in (
         Activate, Add, Affine, Attend, BatchNormalize, Broadcast, Concatenate, Convolve, Drop,
-        LayerNormalize, Multiply, Pool, Recur, Rescale, Unfold,
+        LayerNormalize, Multiply, Pool, Recur, Rescale, Unfold, WideAffine,
     )
 }
 

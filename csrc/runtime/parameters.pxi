@@ -18,12 +18,12 @@ cdef struct Slice:
 
 @cython.final
 cdef class Parameters:
-    cdef cnp.ndarray values, packed_values, gradient_values, slice_bytes
+    cdef cnp.ndarray values, packed_values, gradient_values, slice_bytes, cleared_spans
     cdef real* weights  # followed by the optimiser's two moments
     cdef real* packed
     cdef real* gradients  # (shards, shard_pitch)
     cdef Slice* slices
-    cdef index size, pitch, slice_count, shards, shard_pitch
+    cdef index size, pitch, slice_count, cleared_count, shards, shard_pitch
 
     def __init__(self, tensors, cnp.ndarray values, Layout layout, index shards):
         self.values, self.weights, self.size = values, <real*>data_of(values), values.shape[1]
@@ -33,6 +33,10 @@ cdef class Parameters:
         self.gradient_values = aligned_zeros(shards * self.shard_pitch if layout.training else 0)
         self.packed = <real*>data_of(self.packed_values)
         self.gradients = <real*>data_of(self.gradient_values)
+        edges = [0, self.size]
+        for tensor in layout.overwritten:
+            edges += [tensor.offset, tensor.offset + tensor.size]
+        self.cleared_spans, self.cleared_count = np.sort(np.array(edges, np.intp)), len(edges) // 2
         cuts, granule = [], CHUNK if layout.packing.bfloat16 else <index>LANES
         for tensor in tensors:
             rows, columns = tensor.size // tensor.columns, tensor.columns
@@ -43,6 +47,17 @@ cdef class Parameters:
         self.slices = <Slice*>data_of(self.slice_bytes)
         for i, (tensor, row, rows) in enumerate(cuts):
             describe_slice(self.slices + <index>i, tensor, row, rows, layout.packing)
+
+    cdef void clear_gradient(self, real* gradient, const Team* team, bint whole) noexcept nogil:
+        """This thread's share; unless `whole`, without what operations overwrite."""
+        cdef Span share = share_of(self.size, team, 16)
+        cdef const Span* spans = <Span*>self.cleared_spans.data
+        cdef index first, i
+        if whole:
+            clear(gradient + share.first, share.stop - share.first)
+        for i in range(0 if whole else self.cleared_count):
+            first = max(share.first, spans[i].first)
+            clear(gradient + first, max(0, min(share.stop, spans[i].stop) - first))
 
     cdef Span share(self, const Team* team) noexcept nogil:
         """This thread's slices, shared out by their sizes."""

@@ -36,7 +36,7 @@ cdef class Plan:
     cdef Scoring scoring
     cdef index call_count, tile, granule, shards, threads, shard_tiles
     cdef index input_size, output_size, state_size, x, y, dx, dy
-    cdef bint training, staged, failed
+    cdef bint training, staged, borrows, failed
     cdef double leader_worked
     cdef int64_t packed_revision
     # A custom loss: the function of this call, what it raised, and the batch's y or dy.
@@ -59,6 +59,7 @@ cdef class Plan:
         layout.samples, layout.training = self.tile, self.training
         layout.state_gradient, layout.packing = request.state_gradient, Packing(bfloat16)
         layout.arena = self.workspaces = Arena()
+        layout.overwritten = []
         layout.need_scratch(ROUNDING_SCRATCH if bfloat16 else 0)
         if request.objective is not None:
             layout.depth = request.objective.depth
@@ -66,6 +67,7 @@ cdef class Plan:
         if request.backward and request.custom_loss:
             self.exchange = np.zeros((batch, *program.output_shape), values.dtype)
         self.link(request, buffers, layout)
+        self.borrows = layout.borrows
         self.parameters = Parameters(program.tensors, values, layout, self.shards)
         self.space = self.workspaces.allocate(layout.workspaces)
         self.scratches = Arena()
@@ -277,6 +279,8 @@ cdef class Plan:
         tile.seed = job.seeds[worker.step] if job.seeds else 0
         tile.team, tile.number = &worker.subteam, worker.subteam.number
         tile.scratch = self.scratch + worker.team.rank * self.scratches.pitch
+        tile.items = &job.x if self.borrows and job.x.width == self.input_size else NULL
+        tile.poison = vsplat(0)
         while shard < self.shards:
             self.run_shard(job, worker, &tile, shard)
             if 1 < threads < self.shards and not self.staged:
@@ -284,25 +288,26 @@ cdef class Plan:
                 shard = threads + counter_next(self.counter(CLAIMS)) - worker.step * self.shards
             else:  # between stages, a tile stays in the cache of its own core
                 shard += threads
+        note_poison(worker, tile.poison)
 
     cdef inline void run_shard(
         self, const Job* job, Worker* worker, Tile* tile, index shard
     ) noexcept nogil:
         cdef index samples = worker.batch.stop - worker.batch.first
-        cdef Span part = part_of(samples, shard, self.shards, self.granule), share
+        cdef Span part = part_of(samples, shard, self.shards, self.granule)
         cdef bint opening = worker.stage.first == 0
         cdef double loss = 0
         if self.training:
             tile.gradient = self.parameters.gradients + shard * self.parameters.shard_pitch
         if self.training and opening:
-            share = share_of(self.parameters.size, tile.team, 16)
-            clear(tile.gradient + share.first, share.stop - share.first)
+            self.parameters.clear_gradient(tile.gradient, tile.team, part.first == part.stop)
         if self.staged:
             tile.number = shard * self.shard_tiles
         tile.first = part.first
         while tile.first < part.stop:
             tile.count = min(self.tile, part.stop - tile.first)
-            tile.opens = self.staged or tile.first == part.first
+            tile.leads = tile.first == part.first
+            tile.opens = self.staged or tile.leads
             tile.closes = self.staged or tile.first + tile.count == part.stop
             tile.space = self.space + tile.number * self.workspaces.pitch
             loss += self.run_tile(job, worker, tile)
@@ -319,6 +324,7 @@ cdef class Plan:
         cdef double loss = 0
         cdef Call call
         tile.state = job.state + first * self.state_size if job.state else NULL
+        tile.order, tile.first_item = job.order + first if job.order else NULL, first
         tile.state_gradient = NULL
         if job.state_gradient:
             tile.state_gradient = job.state_gradient + first * self.state_size
@@ -329,6 +335,8 @@ cdef class Plan:
             elif call.action == BACKWARD:
                 (<Operation>call.operation).backward(tile)
             elif call.action == GATHER:
+                if tile.items:
+                    continue
                 note_poison(worker, gather(job, tile, first, space + self.x, inputs))
             elif call.action == SCORE:
                 loss = self.score_tile(job, worker, tile, first)

@@ -10,7 +10,7 @@ import numpy as np
 from pynn._util.threads import get_num_threads
 from pynn._util.types import Array, Shape
 from pynn.backends.cpu import isa, schedule
-from pynn.backends.cpu.fusion import with_convolutions
+from pynn.backends.cpu.fusion import specialised
 from pynn.backends.cpu.queues import Queue, side_by_side
 from pynn.backends.engine import (
     Derivatives,
@@ -132,7 +132,7 @@ class CpuEngine:
             if number >= KEPT_PLANS or idle[:-1] == key[:-1]:
                 self._idle_plans.pop(idle, None)
         if not (stateful or self._bfloat16):
-            request = request._replace(program=with_convolutions(request.program))
+            request = request._replace(program=specialised(request.program))
         machine = schedule.Machine(threads, self._values.itemsize, self._bfloat16)
         cut = schedule.for_request(request, samples, machine)
         make: type[Plan] = self._core.Plan

@@ -1,4 +1,4 @@
-"""Pairs of operations that the CPU runs as one."""
+"""Operations that the CPU runs in a way of its own."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -7,10 +7,11 @@ from typing import final
 import numpy as np
 
 from pynn.backends.operations import Affine, Operation, Tensor, Unfold
-from pynn.backends.program import Node, Program
+from pynn.backends.program import INPUT, Node, Program
 
 WHOLE_VECTORS = 16  # values, on every instruction set
 FEWEST_POSITIONS = 24  # shorter samples make better products when they are unfolded together
+FEWEST_WIDE_INPUTS, WIDE_OUTPUTS = 2048, range(9, 513)  # fewer outputs do better as dot products
 
 
 @final
@@ -31,21 +32,51 @@ class Convolve(Operation):
         self.keeps_inputs, self.multiplications = True, self.positions * self.kernel.size
 
 
-def with_convolutions(program: Program) -> Program:
+@final
+@dataclass(eq=False)
+class WideAffine(Operation):
+    """An Affine of one row, with many inputs and a kernel of its own."""
+
+    kernel: Tensor
+    bias: Tensor | None
+    borrows: bool  # whether it alone reads the program's input, which then need not be gathered
+
+    def __post_init__(self) -> None:
+        self.output_size, self.scratch_size = self.kernel.columns, 16 * self.kernel.columns
+        self.keeps_inputs, self.multiplications = True, self.kernel.size
+
+
+def borrowed_size(program: Program) -> int:
+    """How much of a sample's tape stays in the user's data."""
+    borrows = any(isinstance(op, WideAffine) and op.borrows for op in program.operations)
+    return program.input_size * borrows
+
+
+def specialised(program: Program) -> Program:
     """The same program for a call with no state, in less memory."""
+    users = Counter(tensor.offset for op in program.operations for tensor in op.tensors)
     readers = Counter(value for node in program.nodes for value in node.inputs)
     sources = {node.output: node for node in program.nodes if readers[node.output] == 1}
 
     def fused(node: Node) -> Node:
+        op = node.operation
+        if isinstance(op, Affine) and _is_wide(op) and users[op.kernel.offset] == 1:
+            borrows = node.inputs == (INPUT,) and readers[INPUT] == 1
+            return node._replace(operation=WideAffine(op.kernel, op.bias, borrows))
         source = sources.get(node.inputs[0]) if node.inputs else None
-        if source and isinstance(source.operation, Unfold) and isinstance(node.operation, Affine):
-            convolve = _convolution(source.operation, node.operation)
+        if source and isinstance(source.operation, Unfold) and isinstance(op, Affine):
+            convolve = _convolution(source.operation, op)
             return Node(convolve, source.inputs, node.output) if convolve else node
         return node
 
     shapes = (program.input_shape, program.output_shape)
     nodes = list(map(fused, program.nodes))
     return Program(nodes, program.output, program.tensors, *shapes, program.state_size)
+
+
+def _is_wide(op: Affine) -> bool:
+    inputs, outputs = op.kernel.shape
+    return op.rows == 1 and inputs >= FEWEST_WIDE_INPUTS and outputs in WIDE_OUTPUTS
 
 
 def _convolution(unfold: Unfold, affine: Affine) -> Convolve | None:

@@ -7,6 +7,7 @@ Where anything is summed, only `threads` depends on the thread count, which is w
 
 from typing import NamedTuple
 
+from pynn.backends.cpu.fusion import borrowed_size
 from pynn.backends.cpu.isa import Bfloat16
 from pynn.backends.planner import Request
 from pynn.backends.program import Program
@@ -74,7 +75,7 @@ def _for_training(program: Program, batch: int, machine: Machine) -> Schedule:
     granule = min(machine.granule, max(1, batch // 2))
     repaid = min(uses // USES_PER_SHARD, 64, max(16, uses // (16 * USES_PER_SHARD)))
     if large:
-        repaid = 1 if program.recurrent else min(repaid, 2)
+        repaid = 1 if program.recurrent or borrowed_size(program) else min(repaid, 2)
     elif uses >= USES_FOR_TWO_SHARDS and not program.recurrent and cost >= COST_PER_TEAM_THREAD:
         repaid = max(repaid, 2)
     most = min(repaid, -(-batch // granule), cost // COST_PER_THREAD)
@@ -104,7 +105,7 @@ def _tile(program: Program, samples: int, machine: Machine, threads: int) -> int
     """As many samples as stay in cache, or as repay reading the weights once more."""
     sample_bytes, granule = program.tape_size * machine.itemsize, machine.granule
     room = max(threads * TILE_BYTES, TAPE_PER_WEIGHT * program.parameter_count * machine.itemsize)
-    count = room // sample_bytes
+    count = room // (sample_bytes - borrowed_size(program) * machine.itemsize)
     if program.recurrent:
         # Each step reads the weights again, and a product needs rows.
         count = max(2 * granule, min(count, 32)) if threads == 1 else 256
