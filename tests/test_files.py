@@ -6,8 +6,11 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
+from pynn._util import tables
 from pynn._util.errors import InputError
 from pynn._util.files import check_output, write_output
 from pynn.comparison.folder import check_folder, write_folder
@@ -55,6 +58,14 @@ def test_a_copied_model_is_replaced_unless_it_is_protected_or_an_input(tmp_path,
         write_output(path, b"new", "model")
     assert path.read_bytes() == MODEL.read_bytes()
     assert check_folder("~/report", NAMES) == tmp_path / "report"
+
+
+def test_a_table_that_is_written_in_pieces_reads_back_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "VALUES_PER_PIECE", 7)
+    table = pd.DataFrame(np.random.default_rng(0).standard_normal((101, 2)), columns=["a", "b"])
+    for _ in "12":  # the second time, it must know the file for its own
+        file = write_output(tmp_path / "table.csv", lambda: tables.csv_pieces(table), "forecasts")
+    assert pd.read_csv(file, engine="pyarrow")[["a", "b"]].equals(table)
 
 
 def test_a_full_disk_is_named_and_changes_nothing(tmp_path, monkeypatch):

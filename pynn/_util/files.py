@@ -4,13 +4,16 @@ import errno
 import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from pynn._util.errors import InputError, InputTypeError
 
 PathLike = str | os.PathLike[str]
+# Text is UTF-8. A function gives the pieces of a file that is too large to hold.
+Content = bytes | str | Callable[[], Iterable[bytes]]
 
 # How each kind of file starts. Where the start proves nothing, only the stamp tells.
 _OPENINGS = {
@@ -50,14 +53,14 @@ def check_output(path: PathLike, kind: str, inputs: object = ()) -> Path:
             return target
 
 
-def write_output(path: PathLike, content: bytes | str, kind: str) -> Path:
+def write_output(path: PathLike, content: Content, kind: str) -> Path:
     """Write a file for the user, unless `check_output` refuses."""
     target = check_output(path, kind)
     write_atomically(target, content, kind)
     return target
 
 
-def write_atomically(path: PathLike, content: bytes | str, kind: str = "") -> None:
+def write_atomically(path: PathLike, content: Content, kind: str = "") -> None:
     """Replace the file at `path`, so that a reader sees all of the old one or all of the new."""
     target = as_path(path)
     _refuse_unwritable(target)
@@ -66,18 +69,18 @@ def write_atomically(path: PathLike, content: bytes | str, kind: str = "") -> No
 
 
 @contextmanager
-def draft_of(target: Path, content: bytes | str, kind: str = "") -> Iterator[Path]:
-    """A finished file beside `target`, which is deleted unless it is moved. Text is UTF-8."""
-    data = content.encode() if isinstance(content, str) else content
+def draft_of(target: Path, content: Content, kind: str = "") -> Iterator[Path]:
+    """A finished file beside `target`, which is deleted unless it is moved."""
+    content = content.encode() if isinstance(content, str) else content
     draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
         with draft.open("xb") as file:
-            file.write(data)
+            file.writelines(content() if callable(content) else [content])
             file.flush()
             os.fsync(file.fileno())
         if kind:
             now = draft.stat().st_mtime_ns
-            stamped = now - now % (_STAMPS * _STAMP_NANOSECONDS) + _stamp(data, kind)
+            stamped = now - now % (_STAMPS * _STAMP_NANOSECONDS) + _stamp(draft, kind)
             os.utime(draft, ns=(stamped, stamped))
         if target.exists():
             draft.chmod(target.stat().st_mode)
@@ -93,7 +96,7 @@ def is_stamped(path: Path, kind: str) -> bool:
     mark is a checksum, kept in the digits of the file's time that lie below a millisecond.
     """
     mark = path.stat().st_mtime_ns % (_STAMPS * _STAMP_NANOSECONDS)
-    return mark % _STAMP_NANOSECONDS == 0 and mark == _stamp(path.read_bytes(), kind)
+    return mark % _STAMP_NANOSECONDS == 0 and mark == _stamp(path, kind)
 
 
 def refuse_input(target: Path, inputs: object) -> None:
@@ -126,9 +129,13 @@ def naming_failures(target: Path) -> Iterator[None]:
         raise named from None
 
 
-def _stamp(data: bytes, kind: str) -> int:
+def _stamp(path: Path, kind: str) -> int:
+    checksum = zlib.crc32(kind.encode())
+    with path.open("rb") as file:
+        for piece in iter(partial(file.read, 2**20), b""):
+            checksum = zlib.crc32(piece, checksum)
     # Never zero, which is what a file system with coarse times gives.
-    return (zlib.crc32(data, zlib.crc32(kind.encode())) % (_STAMPS - 1) + 1) * _STAMP_NANOSECONDS
+    return (checksum % (_STAMPS - 1) + 1) * _STAMP_NANOSECONDS
 
 
 def _is_own(path: Path, kind: str) -> bool:

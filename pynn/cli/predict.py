@@ -31,7 +31,7 @@ def register(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pynn._util.tables import to_csv
+    from pynn._util.tables import csv_pieces
     from pynn.forecasting import Forecaster
     from pynn.loading import load
 
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     notes = forecasts.attrs["notes"]
     if args.positions and "position" not in forecasts:
         forecasts["position"] = forecaster.positions(source, **given)
-    write_output(args.out, to_csv(forecasts), "forecasts")
+    write_output(args.out, lambda: csv_pieces(forecasts), "forecasts")
     show_notes(notes)
     last = [f"{name} {value:.6g}" for name, value in forecasts.iloc[-1].items()]
     shown = last if len(last) <= _MOST_SHOWN else [*last[: _MOST_SHOWN - 1], "...", last[-1]]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from pynn._util.errors import InputError
 from pynn._util.files import (
+    Content,
     PathLike,
     as_path,
     draft_of,
@@ -43,7 +44,7 @@ def check_folder(out: PathLike, names: Collection[str], inputs: object = ()) -> 
 
 
 def write_folder(
-    out: PathLike, contents: Mapping[str, str | bytes], names: Collection[str] = ()
+    out: PathLike, contents: Mapping[str, Content], names: Collection[str] = ()
 ) -> Written:
     """Write `contents`, after moving another comparison's files, among `names`, to earlier/N.
 
@@ -64,11 +65,11 @@ def write_folder(
         return Written(spare, None)
 
 
-def _replace(
-    folder: Path, contents: Mapping[str, str | bytes], names: Collection[str]
-) -> Path | None:
+def _replace(folder: Path, contents: Mapping[str, Content], names: Collection[str]) -> Path | None:
     earlier = _earlier_files(folder, names)
-    is_same = _stored_fingerprint(folder) == json.loads(contents[RESULTS])["fingerprint"]
+    results = contents[RESULTS]
+    assert not callable(results)
+    is_same = _stored_fingerprint(folder) == json.loads(results)["fingerprint"]
     is_repeat = not earlier or (is_same and all(is_stamped(path, _KIND) for path in earlier))
     shelf = _unused(folder / "earlier")
     with ExitStack() as cleanup, ExitStack() as undo:

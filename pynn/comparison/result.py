@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from pynn._util.files import PathLike
-from pynn._util.tables import to_csv
+from pynn._util.files import Content, PathLike
+from pynn._util.tables import csv_pieces
 from pynn.comparison.commands import SAMPLE_FILE
 from pynn.comparison.execution import Run
 from pynn.comparison.folder import RESULTS, check_folder, write_folder
@@ -66,9 +66,9 @@ class Comparison:
 
         pictures = draw_all(self.results, self.forecasts, self.runs, self.earnings)
         files = self.results["commands"]["files"]
-        contents: dict[str, str | bytes] = {
+        contents: dict[str, Content] = {
             RESULTS: _json(self.results),
-            "forecasts.csv": to_csv(self.forecasts),
+            "forecasts.csv": lambda: csv_pieces(self.forecasts),
             **{f"{name}.png": picture for name, picture in pictures.items()},
             "report.html": render_report(self.results, pictures),
             **{name: _json(config) for name, config in files.items()},

@@ -182,7 +182,11 @@ def _entry(jobs: list[list[Job]], runs: list[list[Run]]) -> Entry:
     if causes := [run.divergence for run in every if run.divergence]:
         divergence = f"in {len(causes)} of {len(every)} runs; {causes[0]}"
         return Entry(kind, np.empty(0), every[-1].parameters, divergence=divergence)
-    forecasts = np.concatenate([_joined(run.outputs for run in by_fold) for by_fold in runs])
+    joined = np.concatenate([run.outputs for run in every])
+    forecasts = joined.reshape(len(runs), -1, joined.shape[1])
+    # Each run keeps a view, since forecasts of many horizons can take gigabytes.
+    views = iter(np.split(joined, np.cumsum([len(run.outputs) for run in every])))
+    runs = [[replace(run, outputs=next(views)) for run in by_fold] for by_fold in runs]
     seconds = float(np.mean([run.seconds for run in every]))
     return Entry(kind, forecasts, every[-1].parameters, seconds, jobs, runs)
 

@@ -19,7 +19,7 @@ def coin_flipped_pool(
 ) -> list[dict[str, pd.DataFrame]]:
     """Copies of all the frames. One coin serves each time, so that symbols still move together."""
     frames = [frame for group in groups for frame in group.values()]
-    times = np.unique(np.concatenate([frame.index.values for frame in frames]))
+    times = np.sort(pd.unique(np.concatenate([frame.index.values for frame in frames])))
     coins = rng.random(len(times)) < 0.5
     return [
         {name: _mirrored(f, coins[times.searchsorted(f.index.values)]) for name, f in group.items()}

@@ -182,7 +182,9 @@ class Recipe:
         """Targets or outputs in the label's units, in the user's. `unit` has a value a row."""
         if not isinstance(unit, float):  # a live bar has no time for this
             unit, anchor = np.asarray(unit)[..., None], np.asarray(anchor)[..., None]
-        return np.asarray(values * np.where(self.in_unit[: values.shape[-1]], unit, 1.0) + anchor)
+        scaled: Floats = values * np.where(self.in_unit[: values.shape[-1]], unit, 1.0)
+        scaled += anchor
+        return scaled
 
     def to_user_units(
         self, outputs: Floats, unit: Floats | float, anchor: Floats | float
