@@ -305,7 +305,7 @@ def test_wide_layers_and_many_rows_have_a_model_axis(most_items, device, monkeyp
 
 @pytest.fixture
 def fused_layers(device, monkeypatch):
-    """The layers that were planned for tensor cores, which a stand-in plays where there are none."""
+    """The layers that were planned for tensor cores. Where there are none, a stand-in serves."""
     if not device.has_tensor_cores:
         stand_in = str(Path(__file__).with_name("tensor_cores.cl"))
         monkeypatch.setattr(fused, "SOURCES", (stand_in, *fused.SOURCES[1:]))

@@ -1,6 +1,6 @@
-# A dense layer of many inputs and few outputs, as after a Flatten. Memory sets its pace, so it takes
-# the samples and the weights from where they lie, a slab at a time, and writes its gradient with no
-# clearing. A thread keeps to one stretch of the inputs: the stretch whose weights it also updates.
+# A dense layer of many inputs and few outputs, as after a Flatten. Memory sets its pace, so it
+# takes the samples and the weights from where they lie, a slab at a time, and writes its gradient
+# with no clearing. A thread keeps to one stretch of the inputs, whose weights it also updates.
 
 cdef enum:
     STRETCHES = 16  # however many threads there are, so that the sums keep their bits

@@ -43,20 +43,21 @@ def horizons(arena: Arena) -> Iterator[str]:
     PYNN_ETTH1 names the file, and PYNN_NEURALFORECAST_PYTHON a Python that has that library.
     """
     file, python = os.environ["PYNN_ETTH1"], os.environ["PYNN_NEURALFORECAST_PYTHON"]
-    names = ("ridge", "segment-gru", "segment-gru-mae")
-    found = {
-        f"pynn {name}": _in_process(arena.threads, "horizon_fit", file, name) for name in names
-    }
     series = pynn.read_table(file).to_numpy()[: TRAINING_ROWS + 2 * HELD_ROWS]
     seen = series[:TRAINING_ROWS]
-    with TemporaryDirectory() as folder:
-        np.save(saved := Path(folder) / "series.npy", (series - seen.mean(0)) / seen.std(0))
-        peer = [python, Path(__file__).with_name("neuralforecast_peer.py"), saved]
-        for name in ("NHITS", "LSTM"):
-            command = [*peer, name, HORIZON, HELD_ROWS, HELD_ROWS]
-            found[f"neuralforecast {name}"] = _output(arena.threads, command)
-    rows = [[name, f"{mse:.3f}", duration(seconds)] for name, (seconds, mse) in found.items()]
-    return table(["ETTh1, horizon 96", "Test MSE", "Time"], rows)
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for name in ("ridge", "segment-gru", "segment-gru-mae", "segment-gru-all"):
+            yield f"pynn `{name}`", *_in_process(arena.threads, "horizon_fit", file, name)
+        with TemporaryDirectory() as folder:
+            np.save(saved := Path(folder) / "series.npy", (series - seen.mean(0)) / seen.std(0))
+            peer = [python, Path(__file__).with_name("neuralforecast_peer.py"), saved]
+            for name in ("NHITS", "LSTM"):
+                command = [*peer, name, HORIZON, HELD_ROWS, HELD_ROWS]
+                yield f"neuralforecast {name}", *_output(arena.threads, command)
+
+    cells = ([name, f"{mse:.3f}", duration(seconds)] for name, seconds, mse in rows())
+    return table(["ETTh1, horizon 96", "Test MSE", "Time"], cells)
 
 
 def pool(arena: Arena) -> Iterator[str]:

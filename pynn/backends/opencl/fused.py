@@ -47,7 +47,7 @@ def recur(tile: Tile, op: Recur, ports: Ports, cell: dict[str, float]) -> Backwa
     def backward() -> None:
         partials = tile.partials.claim(op, tile.splits(groups, 1, 1, SPLITS_PER_UNIT))
         gradients = np.array([*map(tile.partials.place, tensors), 0], np.int32)
-        own = partials | {"gradients": gradients, "dy": ports.dy, "dx": ports.dx[0]}
+        own: Arguments = partials | {"gradients": gradients, "dy": ports.dy, "dx": ports.dx[0]}
         launches.add("fused_backward", partials["splits"], program, items, **shared, **own)
 
     return backward
