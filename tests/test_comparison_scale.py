@@ -186,6 +186,8 @@ def test_a_device_gets_as_many_networks_at_once_as_it_holds(file, monkeypatch, r
 def test_a_dask_cluster_of_which_one_worker_is_killed(file, reference, tmp_path):
     distributed = pytest.importorskip("distributed")
     psutil = pytest.importorskip("psutil")
+    pytest.importorskip("optuna")
+    search = {"search": 4, "seeds": 1, "folds": 1}
     # Even with no dashboard, Dask serves status pages, by default on every interface.
     status = "127.0.0.1:0"
     with distributed.LocalCluster(
@@ -205,11 +207,13 @@ def test_a_dask_cluster_of_which_one_worker_is_killed(file, reference, tmp_path)
                 assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
             options = SETTINGS | {"scheduler": cluster.scheduler_address}
             result = compare_and_kill(lambda: workers[0], tmp_path, file, **options)
+            searched = compare(file, **options | search)
         finally:
             for worker in workers:
                 worker.kill()
                 worker.wait()
     assert_same(result, reference)
+    assert_same(searched, compare(file, **SETTINGS | search))
 
 
 def test_a_script_with_no_main_guard_resumes_after_kill_9(file, reference, tmp_path):

@@ -11,7 +11,8 @@ from test_process import run
 
 import pynn
 from pynn.backends.engine import Items
-from pynn.backends.opencl import devices
+from pynn.backends.opencl import devices, runs
+from pynn.backends.opencl.enqueuing import Launch
 from pynn.backends.opencl.plan_cache import plans_of
 from pynn.backends.opencl.queue import Queue
 from pynn.cli import main
@@ -99,12 +100,20 @@ def test_a_kernel_that_allows_fewer_work_items_gets_fewer(limit):
     x, _ = data_for(on_cpu, 3)
     with recorded_launches() as launches:
         assert_close(model.predict(x), on_cpu.predict(x), 1e-11)
-    assert max(launch.args[3][0] for launch in launches.call_args_list) == 16
+    assert max(each.items for call in launches.call_args_list for each in call.args[1]) == 16
 
 
 def recorded_launches():
-    cl = devices.opencl()
-    return patch.object(cl, "enqueue_nd_range_kernel", side_effect=cl.enqueue_nd_range_kernel)
+    return patch.object(runs, "enqueue", side_effect=runs.enqueue)
+
+
+def test_a_launch_that_the_driver_refuses_is_an_error(opencl):
+    model = pynn.Sequential(LAYERS, (6, 3), device=opencl)
+    with (
+        patch.object(Launch, "ranges", return_value=((7, 1, 1), (5, 1, 1), (0, 0, 0))),
+        pytest.raises(pynn.DeviceError, match="INVALID_WORK_GROUP_SIZE"),
+    ):
+        model.predict(data_for(model, 2)[0])
 
 
 def test_more_models_take_no_more_launches(opencl):
@@ -114,7 +123,7 @@ def test_more_models_take_no_more_launches(opencl):
         each = [{"x": x[n:], "y": y[n:], "validation_data": (x[n:], y[n:])} for n in range(count)]
         with recorded_launches() as launches:
             pynn.fit_together(models, each=each, epochs=2, batch_size=10, verbose=0)
-        return launches.call_count
+        return sum(len(call.args[1]) for call in launches.call_args_list)
 
     assert launches_of(4) == launches_of(1)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from networks import TOLERANCE, assert_close
 
+import pynn
 from pynn.backends import create_engine, together
 from pynn.backends import operations as ops
 from pynn.backends.definitions import Activation, LossKind, UpdateRule
@@ -338,6 +339,13 @@ def test_tensor_cores_give_each_model_its_float64_gradient(
     for n, wait in enumerate(waits):
         expected = start(engine_for(program, "cpu", seed=n), "float64", n)()
         assert_close(wait(), expected, TOLERANCE["float32"])
+
+
+def test_the_gradient_check_reaches_the_tensor_cores(fused_layers, device, monkeypatch):
+    monkeypatch.setattr(fused, "LEAST_GROUPS_PER_UNIT", 6 / device.compute_units)
+    model = pynn.Sequential([pynn.LSTM(8, "softsign")], (3, 2), seed=0, device="opencl")
+    assert pynn.check_gradients(model, probes=1, verbose=False).passed
+    assert fused_layers
 
 
 def test_a_model_that_diverges_leaves_the_others_alone(opencl):

@@ -80,6 +80,7 @@ class Engine(Protocol):
     """One model's weights and optimiser moments on one device."""
 
     call_cost: int  # the multiply-adds that one call should stay within, so that Ctrl-C is heard
+    filling_batch: int  # from here a recurrent layer trains in other kernels; 0 if it never does
 
     def read(self) -> Array:
         """(3, parameters): the weights and two moments. It may be a view: do not change it."""

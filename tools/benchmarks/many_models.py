@@ -14,6 +14,7 @@ from benchmarks.arena import Arena
 from benchmarks.cases import Case, Job, from_suite, recurrent
 from benchmarks.tables import duration, table
 from pynn.backends.opencl.devices import open_device, opencl
+from pynn.backends.opencl.enqueuing import Launch
 from pynn.backends.opencl.queue import queue_of
 
 MODELS, BATCH, BATCHES, EPOCHS = 64, 250, 100, 10
@@ -85,17 +86,19 @@ def race(arena: Arena) -> Iterator[str]:
 def kernel_seconds(job: Job) -> dict[str, float]:
     """Each kernel's time on the device for a step, by OpenCL's events."""
     cl, queue = opencl(), queue_of(open_device(""))
-    enqueue, events = cl.enqueue_nd_range_kernel, []
+    events = []
 
-    def recorded(commands: Any, kernel: Any, *sizes: Any) -> None:
-        events.append((kernel, enqueue(commands, kernel, *sizes)))
+    def recorded(commands: Any, launches: list[Launch], *sizes: int) -> None:
+        for each in launches:
+            event = cl.enqueue_nd_range_kernel(commands, each.kernel, *each.ranges(*sizes))
+            events.append((each.kernel, event))
 
     job.call()
     queue.commands.finish()
     profiling = cl.command_queue_properties.PROFILING_ENABLE
     with (
         patch.object(queue, "commands", cl.CommandQueue(queue.device.context, None, profiling)),
-        patch.object(cl, "enqueue_nd_range_kernel", recorded),
+        patch("pynn.backends.opencl.runs.enqueue", recorded),
     ):
         job.call()
         queue.commands.finish()

@@ -34,7 +34,7 @@ PlanKey = tuple[Request, int, bool, int]
 
 
 class CpuEngine:
-    call_cost = 1 << 33
+    call_cost, filling_batch = 1 << 33, 0
 
     def __init__(self, values: Array, mixed: bool = False) -> None:
         self._core = isa.load_core(isa.CHOSEN, 8 * values.itemsize)

@@ -22,6 +22,7 @@ from pynn.backends.engine import (
     Updates,
 )
 from pynn.backends.opencl.devices import open_device
+from pynn.backends.opencl.fused import filling_batch
 from pynn.backends.opencl.plan import Work
 from pynn.backends.opencl.plan_cache import stand_in
 from pynn.backends.opencl.queue import queue_of
@@ -41,6 +42,7 @@ class OpenCLEngine:
         if values.dtype == np.float64 and not device.has_float64:
             raise DeviceError(f"{device.name} has no float64: use dtype='float32'")
         self.call_cost = 1 << (39 if device.is_gpu else 31)
+        self.filling_batch = filling_batch(device)
         self.scheduler = self._own = Scheduler(self.queue, shared=False)
         with self.queue.working("placing the weights"):
             self._values, self._bytes = self.queue.upload(values.copy()), values.nbytes

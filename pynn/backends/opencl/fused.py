@@ -1,7 +1,10 @@
 """The launches that train a small recurrent layer on tensor cores."""
 
+from math import ceil
+
 import numpy as np
 
+from pynn.backends.opencl.devices import Device
 from pynn.backends.opencl.tiles import Arguments, Backward, Ports, Tile, offset_of
 from pynn.backends.operations import Recur
 
@@ -11,6 +14,12 @@ SEQUENCES_PER_GROUP, MOST_UNITS = 16, 64
 # unit runs 12 warps instead of 8.
 FEW_HELD, FEW_REGISTERS, MOST_HELD = 96, 168, 176
 LEAST_GROUPS_PER_UNIT, SPLITS_PER_UNIT = 0.5, 8
+
+
+def filling_batch(device: Device) -> int:
+    """From so many sequences, of all models together, these kernels are the faster ones."""
+    groups = ceil(LEAST_GROUPS_PER_UNIT * device.compute_units)
+    return SEQUENCES_PER_GROUP * groups * device.has_tensor_cores
 
 
 def suits(tile: Tile, op: Recur, ports: Ports) -> bool:
@@ -24,7 +33,7 @@ def suits(tile: Tile, op: Recur, ports: Ports) -> bool:
         and op.truncation(objective.depth if objective else 0, False).depth >= op.steps
         and wide <= min(MOST_UNITS, launches.most_items // 4)
         and _held(op, ports) <= MOST_HELD
-        and groups * launches.models >= LEAST_GROUPS_PER_UNIT * launches.device.compute_units
+        and groups * SEQUENCES_PER_GROUP * launches.models >= filling_batch(launches.device)
         and groups * SEQUENCES_PER_GROUP * wide <= 4 * tile.samples * op.units  # not mostly padding
     )
 

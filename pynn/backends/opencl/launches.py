@@ -9,6 +9,7 @@ import numpy as np
 from pynn._util.errors import DeviceError
 from pynn._util.types import Array
 from pynn.backends.opencl.devices import opencl
+from pynn.backends.opencl.enqueuing import NO_STEP, Launch
 from pynn.backends.opencl.queue import Queue
 
 GENERAL_SOURCES = ("elementwise.cl", "sliding.cl", "normalization.cl", "training.cl")
@@ -19,14 +20,6 @@ class Slot(NamedTuple):
     """An argument that `Launches.bind` fills in, as it does any that a launch leaves out."""
 
     name: str
-
-
-class Launch(NamedTuple):
-    kernel: Any
-    groups: int  # for each model
-    items: int
-    offset: tuple[int, int, int] | None = None
-    follows_batch: bool = False  # if so, the batch's number is its offset
 
 
 class GroupTooLargeError(Exception):
@@ -116,11 +109,9 @@ class Launches:
         program, items = program or self.compiled(*GENERAL_SOURCES), items or self.group
         if groups:
             kernel = self.kernel(name, program, items, arguments)
-            launch = Launch(
-                kernel, groups, items, None, "members" in _argument_names(program, name)
-            )
-            each_round = [launch._replace(offset=_offset(step)) for step in range(rounds)]
-            self.stages[-1] += each_round or [launch]
+            follows_batch = "members" in _argument_names(program, name)
+            steps = range(rounds) or [None if follows_batch else NO_STEP]
+            self.stages[-1] += [Launch(kernel, groups, items, step) for step in steps]
 
     def each(self, name: str, count: int, /, **arguments: Any) -> None:
         """Launches one work-item for each of a model's `count` results."""
@@ -136,15 +127,3 @@ class Launches:
         if isinstance(argument, int):
             return np.int32(argument)
         return self.dtype.type(argument) if isinstance(argument, float) else argument
-
-
-def enqueue(commands: Any, launches: list[Launch], models: int, batch_number: int) -> None:
-    launch, batch_offset = opencl().enqueue_nd_range_kernel, _offset(batch_number)
-    for kernel, groups, items, offset, follows_batch in launches:
-        start = batch_offset if follows_batch else offset
-        launch(commands, kernel, (groups * items, models, 1), (items, 1, 1), start)
-
-
-def _offset(step: int) -> tuple[int, int, int]:
-    """What makes STEP, in prelude.cl, equal `step`."""
-    return 0, 0, step + 1

@@ -10,7 +10,7 @@ import numpy as np
 
 from pynn._util.types import Array, Shape
 from pynn.backends.engine import Task, Updates
-from pynn.backends.opencl.launches import Launch, enqueue
+from pynn.backends.opencl.enqueuing import Launch, enqueue
 from pynn.backends.opencl.plan import Plan, Work
 from pynn.backends.opencl.queue import Queue
 from pynn.backends.opencl.store import Store

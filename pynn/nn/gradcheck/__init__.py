@@ -62,7 +62,8 @@ def check_gradients(
     findings: dict[tuple[str, int | None], Finding] = {}
     for program, truncation in _programs(model, steps, depth, may_stream=y is None):
         tiny = 3 if program.batch_wide or isinstance(loss, BatchLoss) else 1
-        for samples in (SAMPLES, tiny, LARGE_BATCH):
+        filling = engines[1].filling_batch if program.recurrent and not truncation else 0
+        for samples in (SAMPLES, tiny, LARGE_BATCH, *[filling + SAMPLES] * bool(filling)):
             case = Case(model, loss, program, truncation, samples, samples != SAMPLES, y)
             count = TRAINING_PROBES if case.as_in_training else probes
             for found in _findings(model, case, engines, count, rng):
