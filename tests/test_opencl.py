@@ -12,7 +12,7 @@ from test_process import run
 import pynn
 from pynn.backends.engine import Items
 from pynn.backends.opencl import devices, runs
-from pynn.backends.opencl.enqueuing import Launch
+from pynn.backends.opencl.enqueuing import Launch, enqueue
 from pynn.backends.opencl.plan_cache import plans_of
 from pynn.backends.opencl.queue import Queue
 from pynn.cli import main
@@ -100,7 +100,7 @@ def test_a_kernel_that_allows_fewer_work_items_gets_fewer(limit):
     x, _ = data_for(on_cpu, 3)
     with recorded_launches() as launches:
         assert_close(model.predict(x), on_cpu.predict(x), 1e-11)
-    assert max(each.items for call in launches.call_args_list for each in call.args[1]) == 16
+    assert max(each.group[0] for call in launches.call_args_list for each in call.args[1]) == 16
 
 
 def recorded_launches():
@@ -108,9 +108,12 @@ def recorded_launches():
 
 
 def test_a_launch_that_the_driver_refuses_is_an_error(opencl):
+    def misshapen(commands, launches, *sizes):
+        enqueue(commands, [Launch(launches[0].kernel, 1, 5)], *sizes)
+
     model = pynn.Sequential(LAYERS, (6, 3), device=opencl)
     with (
-        patch.object(Launch, "ranges", return_value=((7, 1, 1), (5, 1, 1), (0, 0, 0))),
+        patch.object(runs, "enqueue", misshapen),
         pytest.raises(pynn.DeviceError, match="INVALID_WORK_GROUP_SIZE"),
     ):
         model.predict(data_for(model, 2)[0])

@@ -52,6 +52,7 @@ SECTIONS = USUAL | {
     "gpu-together": many_models.race,
     "gpu-profile": many_models.profile,
     "gpu-comparison": whole_comparison.on_opencl,
+    "gpu-interfaces": interfaces.on_opencl,
     "horizons": forecasts.horizons,
 }
 

@@ -24,20 +24,17 @@ def create_engine(device: str, values: Array, mixed: bool = False) -> Engine:
     raise InputError(f"unknown device {device!r}: use 'cpu', 'opencl' or 'opencl:NUMBER'")
 
 
-def together(
-    engines: Sequence[Any], idle: Callable[[], object] = lambda: None
-) -> AbstractContextManager[Callable[[], None]]:
+def together(engines: Sequence[Any]) -> AbstractContextManager[Callable[[], None]]:
     """Works on many models of one device at once; each ends as it would alone.
 
     Inside the block, their trainers and scorers only queue their work. The function that the block
     is given starts all that is queued; call it before waiting for a result or touching the weights.
-    The host waits on a device's short queue, so `idle` is called after each batch's launches.
     """
     if all(isinstance(engine, cpu.CpuEngine) for engine in engines):
         return cpu.together(engines)
     from pynn.backends import opencl
 
-    return opencl.together(engines, idle)
+    return opencl.together(engines)
 
 
 def supports_float64(device: str) -> bool:

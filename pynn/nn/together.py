@@ -9,6 +9,7 @@ from typing import Any
 from pynn import backends
 from pynn._util.checks import one_of
 from pynn._util.errors import DivergenceError, InputError, InputTypeError
+from pynn._util.threads import get_num_threads
 from pynn.nn.callbacks import ModelCheckpoint
 from pynn.nn.fitting import Fit, progress_bar
 from pynn.nn.history import History
@@ -31,6 +32,8 @@ def fit_together(
     each model, any keywords of its own, x and y among them. A model that diverges stops alone, with
     the error in its history's `error`. Each model gets a copy of a callback that several share.
     """
+    from concurrent.futures import ThreadPoolExecutor
+
     prepare = getattr(Model, one_of("method", method, ["fit", "fit_batches", "fit_stateful"]))
     models = _checked_models(models)
     each = [{}] * len(models) if each is None else each
@@ -48,17 +51,17 @@ def fit_together(
         shown = any(fit.verbose == 1 for fit in fits)
         bar = stack.enter_context(progress_bar(sum(fit.updates for fit in fits), shown))
         running = {fit: stack.enter_context(closing(fit.epochs(bar))) for fit in fits}
-        waiting: list[Fit] = []
-        engines = [model.engine for model in models]
         # Left first, so that the work has ended before a callback restores any weights.
-        launch = stack.enter_context(
-            backends.together(engines, idle=lambda: waiting and waiting.pop().draw_ahead())
-        )
+        launch = stack.enter_context(backends.together([model.engine for model in models]))
+        # Shuffling takes as long as a GPU's epoch, so it goes on beside the launches.
+        pool = stack.enter_context(ThreadPoolExecutor(get_num_threads(), "pynn-shuffle"))
+        each_of = pool.map if len(fits) > 1 else map
+        list(each_of(Fit.draw_ahead, fits))
         while running:
-            waiting[:] = [fit for fit in list(running) if _advance(fit, running)]
-            if waiting:
+            if waiting := [fit for fit in list(running) if _advance(fit, running)]:
+                drawn = each_of(Fit.draw_ahead, waiting)
                 launch()
-                waiting.clear()
+                list(drawn)
     return [fit.history for fit in fits]
 
 

@@ -39,6 +39,7 @@ FEATURES = {
     "A table's column": ("table", "perceptron", "--target load"),
     "Many horizons": ("table", "segment-gru", "--target load --horizon 1-96"),
 }
+ON_OPENCL = ("The default", "Attention", "Stateful", "A pool of positions", "Many horizons")
 HEADER = ["`compare`", "`train`", "`predict`", "`export`", "`predict` in Python", "`live.step`"]
 
 
@@ -47,21 +48,30 @@ def interfaces(_: Arena) -> Iterator[str]:
     return table(["Feature", "Rows", *HEADER, "Peak memory"], rows)
 
 
-def _row(name: str, size: int) -> list[str]:
+def on_opencl(_: Arena) -> Iterator[str]:
+    """The first row of each kind of model also compiles its kernels."""
+    rows = (_row(name, SIZES[-1], "opencl") for name in ON_OPENCL)
+    return table(["Feature", "Rows", *HEADER, "Peak memory"], rows)
+
+
+def _row(name: str, size: int, device: str = "cpu") -> list[str]:
     kind, model, text = FEATURES[name]
-    options, pooled = [*shlex.split(text), "--epochs", "1"], ["--pool"] * (kind == "pool")
+    placed, pooled = ["--device", device], ["--pool"] * (kind == "pool")
+    options = [*shlex.split(text), "--epochs", "1", *placed]
     with TemporaryDirectory() as folder:
         file, saved = write_file(kind, Path(folder, "data.csv"), size), f"{folder}/model.pynn"
         once = ["--seeds", "1", "--folds", "1"]
         commands = [
             ["compare", file, *options, "--models", model, *once, "--out", f"{folder}/report"],
             ["train", file, *options, "--model", model, "--out", saved],
-            ["predict", saved, file, *pooled, "--out", f"{folder}/forecasts.csv"],
+            ["predict", saved, file, *pooled, *placed, "--out", f"{folder}/forecasts.csv"],
             ["export", saved, *["--symbol", "S0"] * len(pooled), "--out", f"{folder}/model.onnx"],
         ]
         seconds, megabytes = zip(*map(_command, commands), strict=True)
         frame = (pynn.read_bars if kind == "bars" else pynn.read_table)(file)
-        times = map(duration, [*seconds, *_in_python(pynn.load(saved), frame, bool(pooled))])
+        times = map(
+            duration, [*seconds, *_in_python(pynn.load(saved, device), frame, bool(pooled))]
+        )
     return [name, f"{size:,}", *times, f"{max(megabytes):,.0f} MB"]
 
 

@@ -64,6 +64,30 @@ def graphs_on_streams(case: Case) -> Job:
     return Job(min(calls, key=_seconds), check, MODELS * REPLAYS)
 
 
+def stacked_graph(case: Case) -> Job:
+    """One CUDA graph for all the models, on one fixed batch."""
+    import torch
+
+    from benchmarks.torch_stack import Stack
+
+    stack, graph = Stack(case, MODELS), torch.cuda.CUDAGraph()
+    x, y = map(stack.stacked, case.data())
+    check = stack(x)[0].detach().cpu().numpy()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            stack.step(x, y)
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph):
+        stack.step(x, y)
+
+    def replay(recorded: Any = (stack, x, y)) -> None:  # the graph points to these
+        for _ in range(REPLAYS):
+            graph.replay()
+        torch.cuda.synchronize()
+
+    return Job(replay, check, MODELS * REPLAYS)
+
+
 def _seconds(call: Callable[[], Any]) -> float:
     call()
     started = time.perf_counter()
@@ -73,12 +97,15 @@ def _seconds(call: Callable[[], Any]) -> float:
 
 def race(arena: Arena) -> Iterator[str]:
     def row(name: str) -> list[str]:
-        contenders = ["many_models.fit_together", "many_models.graphs_on_streams"]
+        ways = ("fit_together", "graphs_on_streams", "stacked_graph")
+        case = from_suite(name, BATCH)
         # cuDNN is left to use TF32, whose rounding needs the looser check.
-        ours, peer = arena.race(contenders, case := from_suite(name, BATCH), 1e-2)
-        return [f"{MODELS} of {case.name}", duration(ours), duration(peer), f"{peer / ours:.2f}x"]
+        ours, *peers = arena.race([f"many_models.{way}" for way in ways], case, 1e-2)
+        cells = [cell for peer in peers for cell in (duration(peer), f"{peer / ours:.2f}x")]
+        return [f"{MODELS} of {case.name}", duration(ours), *cells]
 
-    header = [f"A step of each model, on {open_device('').name}", "pynn", "PyTorch", "Ratio"]
+    header = [f"A step of each model, on {open_device('').name}", "pynn"]
+    header += ["Graphs on streams", "Ratio", "Stacked by hand", "Ratio"]
     with closing(arena):
         yield from table(header, map(row, ("lstm", "conv", "perceptron")))
 
@@ -86,19 +113,19 @@ def race(arena: Arena) -> Iterator[str]:
 def kernel_seconds(job: Job) -> dict[str, float]:
     """Each kernel's time on the device for a step, by OpenCL's events."""
     cl, queue = opencl(), queue_of(open_device(""))
-    events = []
+    with_event, events = Launch.with_event, []
 
-    def recorded(commands: Any, launches: list[Launch], *sizes: int) -> None:
-        for each in launches:
-            event = cl.enqueue_nd_range_kernel(commands, each.kernel, *each.ranges(*sizes))
-            events.append((each.kernel, event))
+    def recorded(launch: Launch, commands: Any) -> None:
+        events.append((launch.kernel, with_event(launch, commands)))
 
     job.call()
     queue.commands.finish()
     profiling = cl.command_queue_properties.PROFILING_ENABLE
     with (
         patch.object(queue, "commands", cl.CommandQueue(queue.device.context, None, profiling)),
-        patch("pynn.backends.opencl.runs.enqueue", recorded),
+        # A launch that seems to fail is made again, with an event.
+        patch("pynn.backends.opencl.enqueuing._enqueue_kernel", lambda: lambda *_: 1),
+        patch.object(Launch, "with_event", recorded),
     ):
         job.call()
         queue.commands.finish()

@@ -190,12 +190,12 @@ def _rounded_up(samples: int) -> int:
 
 
 @contextmanager
-def together(engines: Sequence[Any], idle: Callable[[], object]) -> Iterator[Callable[[], None]]:
+def together(engines: Sequence[Any]) -> Iterator[Callable[[], None]]:
     """See `pynn.backends.together`."""
     queues = {getattr(engine, "queue", None) for engine in engines}
     if len(queues) != 1 or None in queues:
         raise InputError("models that train together must be on one device")
-    shared, before = Scheduler(engines[0].queue, True, idle), [each.scheduler for each in engines]
+    shared, before = Scheduler(engines[0].queue, True), [each.scheduler for each in engines]
     try:
         for engine in engines:
             engine.scheduler = shared

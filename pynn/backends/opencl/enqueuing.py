@@ -1,45 +1,43 @@
-"""Hands launches to the driver. For a small model, this is most of a step's time."""
+"""Hands launches to the driver, with no events: each would cost the device some microseconds."""
 
 import ctypes
 import sys
-from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 from pynn.backends.opencl.devices import opencl
 
 NO_STEP = -1
+Range = ctypes.c_size_t * 3
 
 
-class Launch(NamedTuple):
-    kernel: Any
-    groups: int  # for each model
-    items: int
-    step: int | None = NO_STEP  # the STEP of prelude.cl; None stands for the batch's number
+class Launch:
+    """`groups` for each model. `step` is the STEP of prelude.cl, or None for the batch's number."""
 
-    def ranges(self, models: int, batch_number: int) -> tuple[tuple[int, int, int], ...]:
-        """The global size, the local size and the offset."""
-        step = batch_number if self.step is None else self.step
-        return (self.groups * self.items, models, 1), (self.items, 1, 1), (0, 0, step + 1)
+    def __init__(self, kernel: Any, groups: int, items: int, step: int | None = NO_STEP) -> None:
+        self.kernel, self.follows_batch = kernel, step is None
+        self.pointer = ctypes.c_void_p(kernel.int_ptr)
+        self.whole, self.group = Range(groups * items, 1, 1), Range(items, 1, 1)
+        self.offset = Range(0, 0, (step or 0) + 1)
+
+    def with_event(self, commands: Any) -> Any:
+        """The same again through PyOpenCL, which raises the driver's errors."""
+        ranges = map(tuple, (self.whole, self.group, self.offset))
+        return opencl().enqueue_nd_range_kernel(commands, self.kernel, *ranges)
 
 
 def enqueue(commands: Any, launches: list[Launch], models: int, batch_number: int) -> None:
-    bare, queue = _without_events(), commands.int_ptr
-    for launch in launches:
-        ranges = launch.ranges(models, batch_number)
-        whole, group, offset = _in_c(ranges)
-        if bare(queue, launch.kernel.int_ptr, 3, offset, whole, group, 0, None, None):
-            opencl().enqueue_nd_range_kernel(commands, launch.kernel, *ranges)  # names the error
+    start, queue = _enqueue_kernel(), ctypes.c_void_p(commands.int_ptr)
+    for each in launches:
+        each.whole[1] = models
+        if each.follows_batch:
+            each.offset[2] = batch_number + 1
+        if start(queue, each.pointer, 3, each.offset, each.whole, each.group, 0, None, None):
+            each.with_event(commands)
 
 
 @cache
-def _without_events() -> Any:
-    """PyOpenCL asks for an event with each launch, which costs more than the launch itself."""
+def _enqueue_kernel() -> Any:
+    """From the library that PyOpenCL has loaded, whose own call always asks for an event."""
     library = ctypes.CDLL("OpenCL" if sys.platform == "win32" else opencl()._cl.__file__)
-    function, pointer, count = library.clEnqueueNDRangeKernel, ctypes.c_void_p, ctypes.c_uint32
-    function.argtypes = [pointer, pointer, count, *[pointer] * 3, count, pointer, pointer]
-    return function
-
-
-@lru_cache(4096)
-def _in_c(ranges: tuple[tuple[int, int, int], ...]) -> list[Any]:
-    return [(ctypes.c_size_t * 3)(*each) for each in ranges]
+    return library.clEnqueueNDRangeKernel

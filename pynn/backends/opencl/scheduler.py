@@ -1,7 +1,6 @@
 """Decides which jobs share launches, and starts them."""
 
 from collections import deque
-from collections.abc import Callable
 from itertools import zip_longest
 from typing import Any
 
@@ -20,10 +19,8 @@ MOST_RUNS_AT_ONCE = 8
 class Scheduler:
     """One model's own, or the one that several share inside `together`."""
 
-    def __init__(
-        self, queue: Queue, shared: bool, idle: Callable[[], object] = lambda: None
-    ) -> None:
-        self.queue, self.shared, self._idle, self._plans = queue, shared, idle, plans_of(queue)
+    def __init__(self, queue: Queue, shared: bool) -> None:
+        self.queue, self.shared, self._plans = queue, shared, plans_of(queue)
         self._store = Store(queue)
         self._lines: dict[int, deque[Job]] = {}  # each model's jobs, which run in order
 
@@ -77,7 +74,6 @@ class Scheduler:
         waits = any(jobs[0].work.request.custom_loss for jobs in groups)
         with self.queue.branching(1 if waits else len(runs)) as branches:
             steps = [run.steps(branches[i % len(branches)]) for i, run in enumerate(runs)]
-            for _ in zip_longest(*steps):
-                self._idle()
+            deque(zip_longest(*steps), maxlen=0)
         for run in runs:
             run.finish()
