@@ -125,13 +125,6 @@ def test_a_wide_layer_learns_from_shuffled_windows_as_a_plain_one_does(stem, mon
     assert_close(wide, trained(), 1e-8)
 
 
-def test_a_wide_layer_names_an_input_that_is_not_finite():
-    model, x = build([Dense(9, "tanh")], (2100,)), np.zeros((5, 2100))
-    x[3, 2099] = np.inf
-    with pytest.raises(pynn.InputError, match=r"x\[3, 2099\] is infinite"):
-        model.predict(x)
-
-
 LOSS_CASES = {
     "linear-end": ((3, 4), 9, [Dense(5)]),
     "sigmoid-end": ((3, 4), 9, [Dense(5, "sigmoid")]),

@@ -23,7 +23,6 @@ cdef struct Tile:
     const Items* items
     const int64_t* order  # from this tile's first sample on; NULL counts up from `first_item`
     index first_item
-    vec poison  # of the inputs that this thread has seen
 
 
 @cython.final

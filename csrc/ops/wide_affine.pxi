@@ -1,4 +1,4 @@
-# A dense layer of many inputs and few outputs, as after a Flatten. Memory sets its pace, so it
+# The training of a dense layer of many inputs, as after a Flatten. Memory sets its pace, so it
 # takes the samples and the weights from where they lie, a slab at a time, and writes its gradient
 # with no clearing. A thread keeps to one stretch of the inputs, whose weights it also updates.
 
@@ -20,8 +20,7 @@ cdef class WideAffine(Operation):
         self.partials = layout.reserve(STRETCHES * layout.samples * row_pitch(self.outputs))
         layout.need_scratch(SLAB_ROWS * SLAB_PITCH + (SLAB_DEPTH + 1) * whole_vectors(self.outputs))
         layout.borrows |= self.borrows
-        if spec.kernel.trainable:
-            layout.overwritten.append(spec.kernel)
+        layout.overwritten.append(spec.kernel)
         if passes_back:
             self.transposed = layout.packing.transpose(spec.kernel, 0)
 
@@ -34,18 +33,13 @@ cdef class WideAffine(Operation):
         cdef index width = columns.stop - columns.first, row, i
         cdef real* target = tile.scratch
         cdef const real* ahead
-        cdef vec poison = tile.poison
         for row in range(rows.first, rows.stop):
             # A row's part is too short for the hardware's prefetcher.
             ahead = self.row_of_x(tile, min(row + 2, rows.stop - 1)) + columns.first
             for i from 0 <= i < width by 64 // sizeof(real):
                 prefetch(ahead + i)
-            poison = vadd(
-                poison, copy_checking(target, self.row_of_x(tile, row) + columns.first, width)
-            )
+            copy(target, self.row_of_x(tile, row) + columns.first, width)
             target += SLAB_PITCH
-        if self.borrows:
-            tile.poison = poison
         return Rows(tile.scratch, SLAB_PITCH)
 
     cdef void forward(self, Tile* tile) noexcept nogil:

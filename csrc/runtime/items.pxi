@@ -26,18 +26,3 @@ cdef inline void prefetch_item(const Items* items, index item) noexcept nogil:
     prefetch(start + size - 1)
     for byte in range(0, size - 16, 64):
         prefetch(start + byte)
-
-
-cdef inline vec copy_checking(real* target, const real* source, index count) noexcept nogil:
-    """Returns the values' poison."""
-    cdef index whole = count & -LANES, i
-    cdef vec value, poison = vsplat(0)
-    for i from 0 <= i < whole by LANES:
-        value = vload(source + i)
-        vstore(target + i, value)
-        poison = poisoned(poison, value)
-    if whole < count:
-        value = vload_first(source + whole, count - whole)
-        vstore_first(target + whole, value, count - whole)
-        poison = poisoned(poison, value)
-    return poison

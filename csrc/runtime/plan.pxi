@@ -280,7 +280,6 @@ cdef class Plan:
         tile.team, tile.number = &worker.subteam, worker.subteam.number
         tile.scratch = self.scratch + worker.team.rank * self.scratches.pitch
         tile.items = &job.x if self.borrows and job.x.width == self.input_size else NULL
-        tile.poison = vsplat(0)
         while shard < self.shards:
             self.run_shard(job, worker, &tile, shard)
             if 1 < threads < self.shards and not self.staged:
@@ -288,7 +287,6 @@ cdef class Plan:
                 shard = threads + counter_next(self.counter(CLAIMS)) - worker.step * self.shards
             else:  # between stages, a tile stays in the cache of its own core
                 shard += threads
-        note_poison(worker, tile.poison)
 
     cdef inline void run_shard(
         self, const Job* job, Worker* worker, Tile* tile, index shard

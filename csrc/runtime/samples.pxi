@@ -26,6 +26,21 @@ cdef struct Scoring:
     double terms
 
 
+cdef inline vec copy_checking(real* target, const real* source, index count) noexcept nogil:
+    """Returns the values' poison."""
+    cdef index whole = count & -LANES, i
+    cdef vec value, poison = vsplat(0)
+    for i from 0 <= i < whole by LANES:
+        value = vload(source + i)
+        vstore(target + i, value)
+        poison = poisoned(poison, value)
+    if whole < count:
+        value = vload_first(source + whole, count - whole)
+        vstore_first(target + whole, value, count - whole)
+        poison = poisoned(poison, value)
+    return poison
+
+
 cdef inline vec gather(const Job* job, Tile* tile, index first, real* x, index size) noexcept nogil:
     """A sample is one item, or a run of them. Returns the poison of this thread's."""
     cdef index width = job.x.width, span = 1, i, sample, item, ahead = 0

@@ -132,7 +132,7 @@ class CpuEngine:
             if number >= KEPT_PLANS or idle[:-1] == key[:-1]:
                 self._idle_plans.pop(idle, None)
         if not (stateful or self._bfloat16):
-            request = request._replace(program=specialised(request.program))
+            request = request._replace(program=specialised(request.program, request.backward))
         machine = schedule.Machine(threads, self._values.itemsize, self._bfloat16)
         cut = schedule.for_request(request, samples, machine)
         make: type[Plan] = self._core.Plan

@@ -35,7 +35,7 @@ class Convolve(Operation):
 @final
 @dataclass(eq=False)
 class WideAffine(Operation):
-    """An Affine of one row, with many inputs and a kernel of its own."""
+    """The training of an Affine of one row, with many inputs and a kernel of its own."""
 
     kernel: Tensor
     bias: Tensor | None
@@ -52,7 +52,7 @@ def borrowed_size(program: Program) -> int:
     return program.input_size * borrows
 
 
-def specialised(program: Program) -> Program:
+def specialised(program: Program, training: bool) -> Program:
     """The same program for a call with no state, in less memory."""
     users = Counter(tensor.offset for op in program.operations for tensor in op.tensors)
     readers = Counter(value for node in program.nodes for value in node.inputs)
@@ -60,7 +60,7 @@ def specialised(program: Program) -> Program:
 
     def fused(node: Node) -> Node:
         op = node.operation
-        if isinstance(op, Affine) and _is_wide(op) and users[op.kernel.offset] == 1:
+        if training and isinstance(op, Affine) and _is_wide(op) and users[op.kernel.offset] == 1:
             borrows = node.inputs == (INPUT,) and readers[INPUT] == 1
             return node._replace(operation=WideAffine(op.kernel, op.bias, borrows))
         source = sources.get(node.inputs[0]) if node.inputs else None

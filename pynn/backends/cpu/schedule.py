@@ -13,7 +13,8 @@ from pynn.backends.planner import Request
 from pynn.backends.program import Program
 
 CACHED_WEIGHT_BYTES = 768 << 10  # past this, a team shares the weights out
-CACHED_AMX_WEIGHT_BYTES = 1200 << 10
+# With AMX's short steps, and in training, a team's barriers cost more than reading the weights.
+MORE_CACHED_WEIGHT_BYTES = 1200 << 10
 TILE_BYTES = 512 << 10
 MOST_TILE_BYTES = 128 << 20
 TAPE_PER_WEIGHT = 3
@@ -41,11 +42,11 @@ class Machine(NamedTuple):
         """The rows that a product takes at a time."""
         return 16 if self.has_tiles else 8
 
-    def spills(self, program: Program) -> bool:
+    def spills(self, program: Program, training: bool) -> bool:
         """Whether the packed weights are too many for one core's cache."""
         itemsize = 2 if self.bfloat16 else self.itemsize
         return program.parameter_count * itemsize > (
-            CACHED_AMX_WEIGHT_BYTES if self.has_tiles else CACHED_WEIGHT_BYTES
+            MORE_CACHED_WEIGHT_BYTES if self.has_tiles or training else CACHED_WEIGHT_BYTES
         )
 
 
@@ -71,7 +72,7 @@ def _for_training(program: Program, batch: int, machine: Machine) -> Schedule:
     cost, threads = 3 * batch * program.cost, machine.threads
     with_update = cost + COST_PER_UPDATE * program.parameter_count
     uses = batch * program.multiplications // max(1, program.parameter_count)
-    large = machine.spills(program)
+    large = machine.spills(program, training=True)
     granule = min(machine.granule, max(1, batch // 2))
     repaid = min(uses // USES_PER_SHARD, 64, max(16, uses // (16 * USES_PER_SHARD)))
     if large:
@@ -90,7 +91,7 @@ def _for_training(program: Program, batch: int, machine: Machine) -> Schedule:
 
 
 def _for_prediction(program: Program, samples: int, machine: Machine) -> Schedule:
-    cost, large = samples * program.cost, machine.spills(program)
+    cost, large = samples * program.cost, machine.spills(program, training=False)
     if samples < ((128 if machine.has_tiles else 16) * machine.threads if large else 2):
         return _team(program, samples, machine, cost)
     threads = max(1, min(machine.threads, samples, cost // COST_PER_THREAD))
