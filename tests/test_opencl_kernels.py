@@ -317,14 +317,23 @@ def fused_layers(device, monkeypatch):
     return planned
 
 
+def stacked(s):
+    x = s.recur(s.recur(INPUT, FEATURES, 17, gru=False), 17, 7, gru=True, sequences=False)
+    return s.program(x, 7)
+
+
+def shared_with_no_bias(s):
+    op = ops.Recur(STEPS, False, True, s.tensor(8, 32), s.tensor(8, 32), None, 0)
+    return s.program(s.add(op, s.add(op, s.dense(INPUT, FEATURES, 8))), STEPS, 8)
+
+
+@pytest.mark.parametrize("sketch", [stacked, shared_with_no_bias])
 @pytest.mark.parametrize("compute_units", [0, 132])  # all tiles in one work-group, or one in each
 def test_tensor_cores_give_each_model_its_float64_gradient(
-    compute_units, fused_layers, device, monkeypatch
+    sketch, compute_units, fused_layers, device, monkeypatch
 ):
     monkeypatch.setattr(device, "compute_units", compute_units)
-    s = Sketch()
-    x = s.recur(s.recur(INPUT, FEATURES, 17, gru=False), 17, 7, gru=True, sequences=False)
-    program, descent = s.program(x, 7), UpdateRule(outer_epsilon=1)
+    program, descent = sketch(Sketch()), UpdateRule(outer_epsilon=1)
 
     def start(engine, dtype, number):
         before, task = engine.read()[0].copy(), task_for(program, 37 - number, dtype, number)
@@ -335,7 +344,7 @@ def test_tensor_cores_give_each_model_its_float64_gradient(
     engines = [engine_for(program, "opencl", "float32", seed) for seed in range(2)]
     with together(engines):
         waits = [start(engine, "float32", n) for n, engine in enumerate(engines)]
-    assert [op.gru for op in fused_layers] == [False, True]
+    assert len(fused_layers) == 2
     for n, wait in enumerate(waits):
         expected = start(engine_for(program, "cpu", seed=n), "float64", n)()
         assert_close(wait(), expected, TOLERANCE["float32"])

@@ -53,15 +53,14 @@ def fit_together(
         running = {fit: stack.enter_context(closing(fit.epochs(bar))) for fit in fits}
         # Left first, so that the work has ended before a callback restores any weights.
         launch = stack.enter_context(backends.together([model.engine for model in models]))
-        # Shuffling takes as long as a GPU's epoch, so it goes on beside the launches.
+        # On one thread, shuffling would outlast the work that a GPU has left in its queue.
         pool = stack.enter_context(ThreadPoolExecutor(get_num_threads(), "pynn-shuffle"))
         each_of = pool.map if len(fits) > 1 else map
         list(each_of(Fit.draw_ahead, fits))
         while running:
             if waiting := [fit for fit in list(running) if _advance(fit, running)]:
-                drawn = each_of(Fit.draw_ahead, waiting)
                 launch()
-                list(drawn)
+                list(each_of(Fit.draw_ahead, waiting))
     return [fit.history for fit in fits]
 
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from collections import Counter
 from collections.abc import Iterable
 from importlib import import_module
 from multiprocessing import get_context
@@ -58,10 +59,11 @@ class Arena:
         """Raises AssertionError unless all agree with the first."""
         workers: list[Worker] = []
         expected = None
+        entries: Counter[str] = Counter()
         for contender in contenders:
-            # One process for each library, and another if it enters twice.
-            name = contender.partition(".")[0]
-            name += "+" * sum(worker is self._workers.get(name) for worker in workers)
+            # One process for each library, and another each time that it enters again.
+            entries[library := contender.partition(".")[0]] += 1
+            name = f"{library} {entries[library]}"
             if name not in self._workers:
                 self._workers[name] = Worker(self.threads)
             workers.append(self._workers[name])

@@ -105,7 +105,7 @@ class Device:
             source = "\n".join([prelude, c_definitions(), c_structures(), *rest])
             options = [f"-D{name}={value + 0!r}" for name, value in constants.items()]
             options += ["-cl-std=CL1.2", "-cl-kernel-arg-info", "-cl-denorms-are-zero", "-w"]
-            if "REGISTERS" in constants:  # for NVIDIA's compiler alone
+            if "REGISTERS" in constants and "cl_nv_compiler_options" in self._handle.extensions:
                 options.append(f"-cl-nv-maxrregcount={constants['REGISTERS']}")
             program = opencl().Program(self.context, source)
             with warnings.catch_warnings(action="ignore", category=opencl().CompilerWarning):

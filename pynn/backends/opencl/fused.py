@@ -43,7 +43,7 @@ def recur(tile: Tile, op: Recur, ports: Ports, cell: dict[str, float]) -> Backwa
     tensors = (op.kernel, op.recurrent_kernel, op.bias)
     sizes = {"UNITS": op.units, "INPUTS": op.kernel.shape[0], "SEQUENCES": op.sequences}
     tuning: dict[str, int] = {"WITH_DX": bool(ports.dx[0]), "IS_GPU": launches.device.is_gpu}
-    if launches.device.is_gpu and _held(op, ports) <= FEW_HELD:
+    if _held(op, ports) <= FEW_HELD:
         tuning["REGISTERS"] = FEW_REGISTERS
     program = launches.compiled("cells.cl", *SOURCES, **cell, **sizes, **tuning)
     cells = groups * SEQUENCES_PER_GROUP * op.steps * _wide(op)
