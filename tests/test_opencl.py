@@ -107,6 +107,15 @@ def recorded_launches():
     return patch.object(runs, "enqueue", side_effect=runs.enqueue)
 
 
+def test_a_chain_of_dense_layers_predicts_the_bits_of_a_large_batch(opencl):
+    layers = [pynn.Dense(37, "swish"), pynn.Dense(21, "gelu"), pynn.Dense(2)]
+    model = build(layers, (50,), "float32", opencl)
+    x, _ = data_for(model, 5000)
+    with recorded_launches() as launches:
+        np.testing.assert_array_equal(model.predict(x[:19]), model.predict(x)[:19])
+    assert [len(call.args[1]) for call in launches.call_args_list] == [3, 5]
+
+
 def test_a_launch_that_the_driver_refuses_is_an_error(opencl):
     def misshapen(commands, launches, *sizes):
         enqueue(commands, [Launch(launches[0].kernel, 1, 5)], *sizes)

@@ -99,6 +99,14 @@ def attention(s):
     return s.program(s.attend_in_stream(causal, q, k, whole, 2, 0), STEPS, 4)
 
 
+def chained(s):
+    x = s.dense(s.dense(INPUT, FEATURES, 13, Activation.SWISH), 13, 2)
+    x = s.add(ops.Affine(STEPS, s.tensor(2, 9), None), x)
+    twice_read = s.dense(x, 9, 4, Activation.ELU)
+    x = s.dense(s.dense(twice_read, 4, 16, Activation.TANH), 16, 4)
+    return s.program(s.add(ops.Add(STEPS * 4), x, twice_read), STEPS, 4)
+
+
 def cells(s):
     x = s.recur(INPUT, FEATURES, 17, gru=False)
     return s.program(s.recur(x, 17, 5, gru=True, kind=Activation.SOFTSIGN), STEPS, 5)
@@ -115,7 +123,10 @@ def wide_cells(s):
 
 PROGRAMS = {
     sketch.__name__: sketch(Sketch())
-    for sketch in (activations, merges, windows, normalisations, attention, cells, wide_cells)
+    for sketch in (
+        *(activations, merges, windows, normalisations),
+        *(attention, chained, cells, wide_cells),
+    )
 }
 
 
@@ -218,6 +229,7 @@ def test_operations_match_the_cpu(name, dtype, opencl):
         ("last_step", {"is_gpu": True, "compute_units": 132}),
         ("wide_cells", {"most_items": 16}),  # a launch for each step
         ("merges", {"compute_units": 132}),  # small tiles
+        ("chained", {"compute_units": 0, "most_items": 16}),  # every row in one work-group
         ("normalisations", {"most_items": 16, "compute_units": 132}),
         ("attention", {"memory_bytes": 1 << 18}),  # in tiles
     ],

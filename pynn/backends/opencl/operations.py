@@ -6,6 +6,7 @@ from typing import Any
 
 from pynn.backends import operations as ops
 from pynn.backends.definitions import Activation
+from pynn.backends.opencl.chains import Chain, chain
 from pynn.backends.opencl.normalization import batch_normalize, broadcast, layer_normalize
 from pynn.backends.opencl.products import ActivatedAffine, affine
 from pynn.backends.opencl.recurrent import recur
@@ -129,6 +130,7 @@ OPERATIONS: dict[type, Callable[[Tile, Any, Ports], Backward]] = {
     ops.Attend: attend,
     ops.BatchNormalize: batch_normalize,
     ops.Broadcast: broadcast,
+    Chain: chain,
     ops.Concatenate: concatenate,
     ops.Drop: drop,
     ops.LayerNormalize: layer_normalize,

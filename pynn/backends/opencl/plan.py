@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pynn.backends.opencl.chains import with_chains
 from pynn.backends.opencl.devices import Device
 from pynn.backends.opencl.launches import MOST_INDEX, Launches, Slot
 from pynn.backends.opencl.operations import OPERATIONS
@@ -48,8 +49,8 @@ class Plan:
     def __init__(self, launches: Launches, work: Work) -> None:
         self.launches, self._work, self._partials = launches, work, Partials()
         request, batch = work.request, work.batch
-        fused = request._replace(program=with_fused_activations(request.program))
-        self._flow = plan_buffers(fused)
+        fused = with_chains(with_fused_activations(request.program), launches, batch)
+        self._flow = plan_buffers(request._replace(program=fused))
         tiles = 1 if request.batch_wide else -(-batch // work.samples_that_fit(launches.device))
         size = -(-batch // tiles)
         self._buffers = [launches.buffer(i, size * each) for i, each in enumerate(self._flow.sizes)]

@@ -30,8 +30,19 @@ class Slice(NamedTuple):
     tensor_slices: int = 0
 
 
+class Link(NamedTuple):
+    """One dense layer of a chain, as int32."""
+
+    inputs: int
+    outputs: int
+    matrix: int
+    bias: int
+    activation: int
+    first_column: int  # on the tape
+
+
 def c_structures() -> str:
     return "".join(
         f"typedef struct {{ {kind} {', '.join(table._fields)}; }} {table.__name__};\n"
-        for table, kind in ((Member, "long"), (Slice, "int"))
+        for table, kind in ((Member, "long"), (Slice, "int"), (Link, "int"))
     )
