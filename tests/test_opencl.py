@@ -109,7 +109,7 @@ def recorded_launches():
 
 def test_a_chain_of_dense_layers_predicts_the_bits_of_a_large_batch(opencl):
     layers = [pynn.Dense(37, "swish"), pynn.Dense(21, "gelu"), pynn.Dense(2)]
-    model = build(layers, (50,), "float32", opencl)
+    model = build(layers, (150,), "float32", opencl)
     x, _ = data_for(model, 5000)
     with recorded_launches() as launches:
         np.testing.assert_array_equal(model.predict(x[:19]), model.predict(x)[:19])

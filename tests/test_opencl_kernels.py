@@ -229,7 +229,7 @@ def test_operations_match_the_cpu(name, dtype, opencl):
         ("last_step", {"is_gpu": True, "compute_units": 132}),
         ("wide_cells", {"most_items": 16}),  # a launch for each step
         ("merges", {"compute_units": 132}),  # small tiles
-        ("chained", {"compute_units": 0, "most_items": 16}),  # every row in one work-group
+        ("chained", {"compute_units": 0, "most_items": 64}),  # every row in one work-group
         ("normalisations", {"most_items": 16, "compute_units": 132}),
         ("attention", {"memory_bytes": 1 << 18}),  # in tiles
     ],

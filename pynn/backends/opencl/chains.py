@@ -16,8 +16,7 @@ from pynn.backends.operations import Affine, Operation, Tensor
 from pynn.backends.program import Node, Program, Value
 
 ROWS_PER_GROUP, SPLITS_PER_UNIT = 16, 8
-MOST_INPUTS, MOST_OUTPUTS = 256, 64
-VALUES_PER_COLUMN = 20  # in local memory
+VALUES_PER_COLUMN, LOADS = 20, 8  # in local memory: for a column, and for a work-item
 
 
 @final
@@ -62,7 +61,7 @@ def with_chains(program: Program, launches: Launches, batch: int) -> Program:
 def chain(tile: Tile, op: Chain, ports: Ports) -> Backward:
     launches, rows = tile.launches, tile.samples * op.layers[0].rows
     groups, (most_inputs, most_outputs) = -(-rows // ROWS_PER_GROUP), _limits(launches)
-    program = launches.compiled("chain.cl", INPUTS=most_inputs, OUTPUTS=most_outputs)
+    program = launches.compiled("chain.cl", INPUTS=most_inputs, OUTPUTS=most_outputs, LOADS=LOADS)
     *firsts, columns = accumulate((layer.kernel.columns for layer in op.layers), initial=0)
     links, alphas = zip(*map(_link, op.layers, firsts), strict=True)
 
@@ -87,10 +86,10 @@ def chain(tile: Tile, op: Chain, ports: Ports) -> Backward:
 
 def _limits(launches: Launches) -> tuple[int, int]:
     """The most inputs and outputs of a layer. A work-group takes 32 KiB at most."""
-    room = min(launches.device.local_bytes, 32 << 10)
-    columns = room // (VALUES_PER_COLUMN * launches.dtype.itemsize)
-    outputs = min(MOST_OUTPUTS, launches.group, columns // 2)
-    return min(MOST_INPUTS, columns - outputs), outputs
+    room = min(launches.device.local_bytes, 32 << 10) // launches.dtype.itemsize
+    columns = (room - LOADS * launches.group) // VALUES_PER_COLUMN
+    outputs = min(launches.group // 4, columns // 2)
+    return columns - outputs, outputs
 
 
 def _link(layer: Affine | ActivatedAffine, first_column: int) -> tuple[Link, float]:
