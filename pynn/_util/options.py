@@ -6,7 +6,6 @@ from it, so the two cannot drift apart. An option is its keyword, with `-` for `
 
 import os
 import shlex
-import subprocess
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -138,6 +137,8 @@ def command_line(verb: str, source: object, keywords: Mapping[str, Any]) -> str:
                 words += _words(option, value)
     if os.name != "nt":
         return shlex.join(words)
+    import subprocess
+
     # cmd and PowerShell also take these characters for their own, unless they are quoted.
     quoted = [subprocess.list2cmdline([word]) for word in words]
     return " ".join(f'"{w}"' if set(w) & set("()<>&|^,;@") and w[0] != '"' else w for w in quoted)

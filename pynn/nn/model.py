@@ -1,6 +1,5 @@
 """A model: a graph of layers, its weights on a device, and where its training stands."""
 
-import hashlib
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
@@ -323,6 +322,8 @@ class Model:
 
     def digest(self) -> str:
         """A fingerprint of the weights and their shapes."""
+        import hashlib
+
         shapes = str([tensor.shape for tensor in self.graph.tensors]).encode()
         return hashlib.sha256(shapes + self.engine.read()[0].tobytes()).hexdigest()
 
