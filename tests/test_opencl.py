@@ -116,6 +116,17 @@ def test_a_chain_of_dense_layers_predicts_the_bits_of_a_large_batch(opencl):
     assert [len(call.args[1]) for call in launches.call_args_list] == [3, 5]
 
 
+def test_launches_with_events_train_alike(opencl, monkeypatch):
+    def trained():
+        model = build(LAYERS, (6, 3), device=opencl)
+        model.fit(*data_for(model, 20), batch_size=8, verbose=0)
+        return model.get_weights()
+
+    usual = trained()
+    monkeypatch.setattr("pynn.backends.opencl.enqueuing.WITH_EVENTS", True)
+    assert_close(trained(), usual, 0)
+
+
 def test_a_launch_that_the_driver_refuses_is_an_error(opencl):
     def misshapen(commands, launches, *sizes):
         enqueue(commands, [Launch(launches[0].kernel, 1, 5)], *sizes)

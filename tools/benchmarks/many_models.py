@@ -123,8 +123,7 @@ def kernel_seconds(job: Job) -> dict[str, float]:
     profiling = cl.command_queue_properties.PROFILING_ENABLE
     with (
         patch.object(queue, "commands", cl.CommandQueue(queue.device.context, None, profiling)),
-        # A launch that seems to fail is made again, with an event.
-        patch("pynn.backends.opencl.enqueuing._enqueue_kernel", lambda: lambda *_: 1),
+        patch("pynn.backends.opencl.enqueuing.WITH_EVENTS", True),
         patch.object(Launch, "with_event", recorded),
     ):
         job.call()

@@ -96,7 +96,5 @@ def _link(layer: Affine | ActivatedAffine, first_column: int) -> tuple[Link, flo
     """With its activation's alpha."""
     activate = layer.activate if isinstance(layer, ActivatedAffine) else None
     kind, alpha = (activate.kind, activate.alpha) if activate else (Activation.LINEAR, None)
-    places = layer.kernel.offset, offset_of(layer.bias)
-    return Link(
-        layer.kernel.shape[0], layer.kernel.columns, *places, kind, first_column
-    ), alpha or 0
+    (inputs, outputs), bias = layer.kernel.shape, offset_of(layer.bias)
+    return Link(inputs, outputs, layer.kernel.offset, bias, kind, first_column), alpha or 0

@@ -8,6 +8,8 @@ from typing import Any
 from pynn.backends.opencl.devices import opencl
 
 NO_STEP = -1
+# Windows finds no function through a library that only imports it.
+WITH_EVENTS = sys.platform == "win32"
 Range = ctypes.c_size_t * 3
 
 
@@ -21,23 +23,24 @@ class Launch:
         self.offset = Range(0, 0, (step or 0) + 1)
 
     def with_event(self, commands: Any) -> Any:
-        """The same again through PyOpenCL, which raises the driver's errors."""
+        """Through PyOpenCL, which also raises the driver's errors."""
         ranges = map(tuple, (self.whole, self.group, self.offset))
         return opencl().enqueue_nd_range_kernel(commands, self.kernel, *ranges)
 
 
 def enqueue(commands: Any, launches: list[Launch], models: int, batch_number: int) -> None:
-    start, queue = _enqueue_kernel(), ctypes.c_void_p(commands.int_ptr)
+    start, queue = None if WITH_EVENTS else _enqueue_kernel(), ctypes.c_void_p(commands.int_ptr)
     for each in launches:
         each.whole[1] = models
         if each.follows_batch:
             each.offset[2] = batch_number + 1
-        if start(queue, each.pointer, 3, each.offset, each.whole, each.group, 0, None, None):
+        if not start or start(
+            queue, each.pointer, 3, each.offset, each.whole, each.group, 0, None, None
+        ):
             each.with_event(commands)
 
 
 @cache
 def _enqueue_kernel() -> Any:
     """From the library that PyOpenCL has loaded, whose own call always asks for an event."""
-    library = ctypes.CDLL("OpenCL" if sys.platform == "win32" else opencl()._cl.__file__)
-    return library.clEnqueueNDRangeKernel
+    return ctypes.CDLL(opencl()._cl.__file__).clEnqueueNDRangeKernel
