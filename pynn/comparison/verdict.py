@@ -174,6 +174,8 @@ def _reason(
             if seasonal is None:
                 return f"{_who(above, 'beat')} {naive}."
             also = [name for name in above if name in seasonal] or ["none"]
+            if also == above:
+                return f"{_who(above, 'beat')} the {first}, {second} and seasonal baselines."
             return f"{_who(above, 'beat')} {naive}, and {_who(also, 'beat')} the seasonal one."
         if both := set(findings.tests.beating[first]) & set(findings.tests.beating[second]):
             return f"{min(both)} beats {naive}, but not the target's own drift."
