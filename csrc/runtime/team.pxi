@@ -69,15 +69,18 @@ cdef inline void note_pace(int threads, double worked, double stalled) noexcept:
 
 
 cdef inline Span part_of(index count, index part, index parts, index granule) noexcept nogil:
-    """One of `parts` near-equal pieces of range(count), cut at multiples of `granule`."""
-    cdef index granules
+    """One of `parts` near-equal pieces of range(count), cut at multiples of `granule`.
+
+    The longer pieces come first, so that threads that take them in turn finish together. The last
+    takes what is left of a granule.
+    """
+    cdef index each, longer, first, stop
     if parts == 1:
         return Span(0, count)
-    granules = (count + granule - 1) // granule
-    return Span(
-        min(count, granules * part // parts * granule),
-        min(count, granules * (part + 1) // parts * granule),
-    )
+    each, longer = count // granule // parts, count // granule % parts
+    first = part * each + min(part, longer)
+    stop = first + each + (part < longer)
+    return Span(first * granule, count if part == parts - 1 else stop * granule)
 
 
 cdef inline Span share_of(index count, const Team* team, index granule) noexcept nogil:
