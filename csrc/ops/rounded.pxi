@@ -1,5 +1,5 @@
 # Products whose factors are rounded to bfloat16; their sums stay in float32.
-# The depth is cut into chunks of 2 * LANES, and value i of a chunk is paired with value i + LANES,
+# The depth is cut into chunks of 2 * LANES, and a chunk's first half is paired with its second,
 # which needs no shuffle. Chunks start at depth 0, so blocking and threads cannot change a bit.
 
 cdef extern from "tiles.h" nogil:
@@ -24,21 +24,30 @@ cdef struct Precision:
 
 
 cdef inline index pair_count(index depth) noexcept nogil:
+    """With the zeros that fill the last chunk, which only AMX multiplies."""
     return (depth + CHUNK - 1) // CHUNK * LANES
 
 
+cdef inline index half_chunk(index left) noexcept nogil:
+    return min(<index>LANES, (left + 1) // 2)
+
+
 cdef inline vec pairs_along(const real* row, index left) noexcept nogil:
+    cdef index half = half_chunk(left)
     if left >= CHUNK:
         return vpair(vload(row), vload(row + LANES))
-    return vpair(vload_first(row, left), vload_first(row + LANES, max(0, left - LANES)))
+    return vpair(vload_first(row, half), vload_first(row + half, left - half))
 
 
 cdef inline vec pairs_across(
-    const real* row, index pitch, index rows_left, index columns_left
+    const real* chunk, index pitch, index pair, index rows_left, index columns_left
 ) noexcept nogil:
+    cdef index partner = pair + half_chunk(rows_left)
+    if 2 * pair >= rows_left:
+        return vsplat(0)
     return vpair(
-        vload_first(row, columns_left) if rows_left > 0 else vsplat(0),
-        vload_first(row + LANES * pitch, columns_left) if rows_left > LANES else vsplat(0),
+        vload_first(chunk + pair * pitch, columns_left),
+        vload_first(chunk + partner * pitch, columns_left) if partner < rows_left else vsplat(0),
     )
 
 
@@ -58,9 +67,7 @@ cdef void pair_rows(Rows target, const Product* p) noexcept nogil:
     for k from 0 <= k < depth by CHUNK:
         for row from 0 <= row < rows by LANES:
             for i in range(LANES):
-                square[i] = pairs_across(
-                    a + (k + i) * a_step + row, a_step, depth - k - i, rows - row
-                )
+                square[i] = pairs_across(a + k * a_step + row, a_step, i, depth - k, rows - row)
             vtranspose(square)
             for i in range(LANES):
                 vstore(target.values + (row + i) * target.pitch + k // 2, square[i])
@@ -71,13 +78,13 @@ cdef void pair_columns(
 ) noexcept nogil:
     cdef index pair, row, column
     for pair in range(pair_count(rows)):
-        row = pair + (pair & -LANES)
+        row = 2 * (pair & -LANES)
         for column from 0 <= column < columns by LANES:
             vstore(
                 target + column // LANES * strip + pair * LANES,
                 pairs_across(
                     source.values + row * source.pitch + column, source.pitch,
-                    rows - row, columns - column,
+                    pair & (LANES - 1), rows - row, columns - column,
                 ),
             )
 
@@ -135,7 +142,8 @@ cdef void multiply_rounded(const Product* p, Precision precision, bint packed) n
         for row from 0 <= row < p.rows by height:
             slab = row_range(deep, row, min(p.rows, row + height))
             pair_rows(a, &slab)
-            slab.a, slab.a_row, slab.a_step, slab.depth = a.values, a.pitch, 1, pairs
+            slab.a, slab.a_row, slab.a_step = a.values, a.pitch, 1
+            slab.depth = (depth + 1) // 2
             if packed:
                 slab.b = p.b + done // 2 * LANES
                 multiply_pairs(&slab, precision.bfloat16)
