@@ -104,6 +104,7 @@ def test_quantiles_and_steps_get_their_figures(tmp_path, horizon, more):
     assert pictures == {"scores", "fan", "loss", *more}
     assert f"ridge {result.models['ridge']['test']['coverage']['share']:.1%}" in text
     assert ("MSE at step" in str(result)) == ("steps" in more)
+    assert ("right directions at the last step" in text) == ("steps" in more)
     assert list(pd.read_csv(tmp_path / "forecasts.csv", index_col=0)) == list(result.forecasts)
 
 
