@@ -22,10 +22,10 @@ python() { in_wine "$windows/python.exe" "$@"; }
 prepare() {
   local wanted
   python3 source/tools/builds/requirements.py build >build.txt
-  # pip judges markers by this system, so what only Windows needs is named here. Newer safetensors
-  # and polars do not load in Wine 8, Dask's scheduler hangs there, and it has no OpenCL device.
-  wanted=$(python3 source/tools/builds/requirements.py test | grep -v 'dask\|pyopencl\|polars\|safetensors')
-  printf '%s\n' "$wanted" pip colorama tzdata safetensors==0.4.2 >windows.txt
+  # pip judges markers by this system, so what only Windows needs is named here. Dask's scheduler
+  # hangs in Wine 8, which has no OpenCL device either.
+  wanted=$(python3 source/tools/builds/requirements.py test | grep -v 'dask\|pyopencl')
+  printf '%s\n' "$wanted" pip colorama tzdata >windows.txt
   if ! cat build.txt windows.txt | cmp -s - "$windows/requirements.txt"; then
     rm -rf "$windows" "$tools"
     python3 -m venv "$tools"
@@ -34,6 +34,7 @@ prepare() {
     rm -rf "${windows:?}/lib" # to Windows, this hides Lib
     "$tools/bin/pip" install -q --no-compile --target "$windows/Lib/site-packages" \
       --platform win_amd64 --only-binary=:all: -r windows.txt
+    x86_64-w64-mingw32-gcc -shared source/tools/builds/process_prng.c -o "$windows/bcryptprimitives.dll"
     cat build.txt windows.txt >"$windows/requirements.txt"
   fi
   test -d "$WINEPREFIX" || in_wine winecfg -v win10
