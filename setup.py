@@ -102,7 +102,7 @@ class BuildForTarget(build_ext):
                 flags += compile_flags
                 extension.extra_link_args += link_flags
             extension.extra_compile_args += flags
-        self.parallel = self.parallel or os.cpu_count()
+        self.parallel = self.parallel or os.process_cpu_count()
         super().build_extensions()
 
     def openmp_flags(self, msvc: bool) -> tuple[list[str], list[str]]:
@@ -129,7 +129,7 @@ class BuildForTarget(build_ext):
                 if link_flags:
                     library = str(Path(folder, "trial.so"))
                     self.compiler.link_shared_object(objects, library, extra_postargs=link_flags)
-            except (CompileError, LinkError):
+            except CompileError, LinkError:
                 return False
         return True
 

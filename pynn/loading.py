@@ -9,8 +9,10 @@ from pynn.nn.model import Model
 if TYPE_CHECKING:
     from pynn.forecasting import Forecaster
 
+type Saved = Model | Forecaster  # lazy, so that `inspect.signature` needs no pandas
 
-def load(path: PathLike, device: str = "cpu") -> "Model | Forecaster":
+
+def load(path: PathLike, device: str = "cpu") -> Saved:
     """Opens a saved model on `device`, wherever it was trained. No code in the file is run.
 
     A file that holds a data recipe gives a Forecaster.

@@ -72,7 +72,7 @@ def test_outputs_and_gradients_stay_near_float32(unit, name):
     assert 1e-5 < error(mixed.predict(x), exact.predict(x)) < 0.03
     for settings in [{}, {"depth": 2}][: len(y.shape) - 1]:
         found, wanted = (m.loss_and_gradients(x, y, **settings)[1] for m in (mixed, exact))
-        assert max(map(error, found, wanted)) < 0.03
+        assert max(map(error, found, wanted, strict=True)) < 0.03
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -54,7 +54,11 @@ def test_a_batch_hook_can_stop_inside_an_epoch():
 
 def test_a_schedule_sets_the_rate_and_the_decay_but_leaves_the_given_optimiser():
     (model, x, y), (by_hand, _, _), optimizer = small(), small(), pynn.AdamW(0.1, 0.5)
-    halve = pynn.LearningRateScheduler(lambda epoch, rate: rate / 2)
+
+    def halved(epoch, rate: OnlyForTypeCheckers):  # noqa: F821
+        return rate / 2
+
+    halve = pynn.LearningRateScheduler(halved)
     history = model.fit(x, y, epochs=2, optimizer=optimizer, callbacks=[halve], **QUIET)
     assert (history["learning_rate"], optimizer.learning_rate) == ([0.05, 0.025], 0.1)
     by_hand.compile(pynn.AdamW(0.05, 0.5))

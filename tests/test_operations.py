@@ -366,7 +366,8 @@ def test_models_side_by_side_end_as_they_would_alone(threads):
     rates = (0.01, 1e200, 0.03)
     for engines in ([], [engine_for(weights) for _ in rates]):
         with together(engines) as launch:
-            queued = list(map(queue, engines or [engine_for(weights) for _ in rates], rates))
+            used = engines or [engine_for(weights) for _ in rates]
+            queued = list(map(queue, used, rates, strict=True))
             launch()
             results.append([each for model in queued for wait in model for each in wait()])
     assert_same_bits(*results)

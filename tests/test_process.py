@@ -1,5 +1,6 @@
 """pynn as a guest in a process: imports, threads, forks and the floating-point mode."""
 
+import inspect
 import os
 import shutil
 import subprocess
@@ -59,6 +60,16 @@ print({name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdli
 
 def test_every_public_name_resolves():
     assert all(getattr(pynn, name) for name in pynn.__all__ if name != "export_onnx")
+
+
+def test_every_public_function_and_method_has_a_signature():
+    """Editors ask for it, and it fails where an annotation names what was never imported."""
+    for name in set(pynn.__all__) - (set() if find_spec("onnxruntime") else {"export_onnx"}):
+        value = getattr(pynn, name)
+        methods = inspect.getmembers(value, inspect.isfunction) if inspect.isclass(value) else []
+        for key, function in [(name, value), *methods]:
+            if inspect.isfunction(function) and (key == "__init__" or key[0] != "_"):
+                assert isinstance(inspect.signature(function), inspect.Signature)
 
 
 def test_an_unbuilt_checkout_says_how_to_build(tmp_path):

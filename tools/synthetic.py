@@ -111,13 +111,13 @@ class World:
         bids[::every, :6] -= 3 * self.move
         return self.bars(bids, period)
 
-    def sometimes(self, share: float) -> "pd.Series[float]":
+    def sometimes(self, share: float) -> pd.Series[float]:
         """The close, missing on the other rows."""
         kept = self.rng.random(self.rows) < share
         kept[[0, -1]] = True
         return self.close.where(kept)
 
-    def forward(self, rows: int) -> "pd.Series[float]":
+    def forward(self, rows: int) -> pd.Series[float]:
         return self.close.shift(-rows) / self.close - 1
 
     def led(self, strength: float, lead: int = 1) -> pd.DataFrame:
@@ -138,11 +138,11 @@ def _target(name: str, frame: pd.DataFrame, **options: Any) -> Task:
     return Task(frame.dropna(), {"target": name, **options})
 
 
-def _feature(w: World, column: "pd.Series[float]", formula: str) -> Task:
+def _feature(w: World, column: pd.Series[float], formula: str) -> Task:
     return Task(w.walk.assign(x=column).dropna(), RETURN | {"features": [formula]})
 
 
-def _daily(prices: "pd.Series[float]", how: Literal["max", "min", "mean"]) -> "pd.Series[float]":
+def _daily(prices: pd.Series[float], how: Literal["max", "min", "mean"]) -> pd.Series[float]:
     """A whole day's figure, on each of that day's bars."""
     return prices.groupby(pd.Grouper(freq="D")).transform(how)
 
@@ -200,7 +200,7 @@ def _paid_for_risk(w: World) -> Task:
     return Task(w.earning(w.volatility() * (0.1 + w.noise())), RETURN)
 
 
-def _own_touch(w: World) -> "pd.Series[float]":
+def _own_touch(w: World) -> pd.Series[float]:
     paths = pd.concat([w.forward(rows) for rows in range(1, 31)], axis=1).to_numpy()
     beyond = np.sign(paths) * (np.abs(paths) > 1.6e-3)
     return pd.Series(beyond[np.arange(w.rows), np.abs(beyond).argmax(axis=1)], w.close.index)

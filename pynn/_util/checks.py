@@ -3,11 +3,9 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 from pynn._util.errors import InputError, InputTypeError
-
-T = TypeVar("T")
 
 
 def whole_number(name: str, value: object, least: int = 1, most: int = 2**31 - 1) -> int:
@@ -42,7 +40,7 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
     return value
 
 
-def construct(what: str, maker: Callable[..., T], settings: Mapping[str, Any]) -> T:
+def construct[T](what: str, maker: Callable[..., T], settings: Mapping[str, Any]) -> T:
     """Calls `maker` with settings from a file, naming any key that is unknown or missing."""
     from inspect import signature
 

@@ -1,7 +1,7 @@
 """Objects that are wholly described by their arguments: layers, optimisers and losses."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from pynn._util.checks import construct, one_of
 from pynn._util.errors import InputError
@@ -34,10 +34,7 @@ class Configurable:
         return f"{type(self).__name__}({', '.join(settings)})"
 
 
-C = TypeVar("C", bound=Configurable)
-
-
-def from_table(what: str, classes: list[type[C]], config: object) -> C:
+def from_table[C: Configurable](what: str, classes: list[type[C]], config: object) -> C:
     """Builds the one of `classes` that `config["type"]` names, from the other keys."""
     if not isinstance(config, Mapping):
         raise InputError(f"a {what} must be a table with a 'type', not {config!r}")

@@ -32,8 +32,7 @@ def cpu_quota(root: Path = Path("/")) -> float:
 
 
 def _allowed_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, int(min(cores or 1, cpu_quota(), MOST_THREADS)))
+    return max(1, int(min(os.process_cpu_count() or 1, cpu_quota(), MOST_THREADS)))
 
 
 def available_cores() -> int:

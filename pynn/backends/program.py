@@ -105,7 +105,7 @@ class Program:
         self.cost = self.multiplications + 16 * self.tape_size
 
     @cached_property
-    def without_last(self) -> "Program":
+    def without_last(self) -> Program:
         """The same, short of a final operation that keeps the shape."""
         shapes = (self.input_shape, self.output_shape)
         return Program(self.nodes, self.nodes[-1].inputs[0], self.tensors, *shapes, self.state_size)

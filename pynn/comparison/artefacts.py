@@ -44,7 +44,7 @@ class Cycle:
 def audit_edge(
     book: Book,
     edge: Edge,
-    times: "pd.Index[pd.Timestamp]",
+    times: pd.Index[pd.Timestamp],
     history: Floats,
     column: str,
     helper: str | None,
@@ -112,7 +112,7 @@ def _found(cause: Cause, column: str, how: str) -> Suspicion:
     return {"cause": cause, "column": column, "evidence": f"{openings[cause]}: {how}"}
 
 
-def _crowded(book: Book, edge: Edge, column: str, times: "pd.Index[pd.Timestamp]") -> Explanations:
+def _crowded(book: Book, edge: Edge, column: str, times: pd.Index[pd.Timestamp]) -> Explanations:
     """The parts of a cycle that gain far more than the rest."""
     if not isinstance(times, pd.DatetimeIndex):
         return

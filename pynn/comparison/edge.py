@@ -8,6 +8,7 @@ Flipping each gain by a coin therefore shows what luck gives, and no model need 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -114,7 +115,7 @@ class Book:
 
     def by_coin(self, gains: Floats) -> Floats:
         """Summed over the symbols and, in a long test, over a few neighbouring bars."""
-        times = self.time.max() + 1
+        times = int(self.time.max()) + 1
         return np.bincount(self.time * min(MOST_COINS, times) // times, gains).astype(float)
 
 
@@ -196,4 +197,4 @@ def _t_statistic(share: Floats, count: int) -> Floats:
 
 def _runs(keys: Rows) -> list[slice]:
     starts = [0, *(np.flatnonzero(np.diff(keys)) + 1), len(keys)]
-    return list(map(slice, starts, starts[1:]))
+    return [slice(*ends) for ends in pairwise(starts)]

@@ -87,4 +87,4 @@ def drift_forecasts(trial: Trial) -> Floats:
         symbol, count = dataset.symbol[rows], len(dataset.symbols)
         rate = np.bincount(symbol, step[rows], count) / np.bincount(symbol, None, count).clip(1)
         rates.append(rate[dataset.symbol[split.test]])
-    return np.outer(np.concatenate(rates), dataset.label.horizons)
+    return np.outer(np.concatenate(rates), np.array(dataset.label.horizons, float))

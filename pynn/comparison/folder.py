@@ -113,7 +113,7 @@ def _stored_fingerprint(folder: Path) -> str | None:
     try:
         results = json.loads((folder / RESULTS).read_bytes())
         return str(results["fingerprint"]) if "verdict" in results else None
-    except (OSError, KeyError, TypeError, ValueError):
+    except OSError, KeyError, TypeError, ValueError:
         return None
 
 

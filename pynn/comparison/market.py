@@ -148,7 +148,7 @@ def _is_driven(moves: Floats, columns: list[Floats]) -> bool:
     return any(abs(correlation(view, coming)) > noise for view in causes)
 
 
-def _summed(returns: "pd.Series[float]") -> "pd.Series[float]":
+def _summed(returns: pd.Series[float]) -> pd.Series[float]:
     """Far from zero, a sum of returns is a price whose drift is the same amount on every row."""
     total = returns.fillna(0).cumsum()
     return total + 1e3 * float(total.abs().max() or 1)
@@ -200,11 +200,11 @@ def _is_walk(values: Floats) -> bool:
     return bool(spread[1] > 0.3 * spread[0]) and has_no_memory(steady, after=1)
 
 
-def _is_level(column: "pd.Series[float]") -> bool:
+def _is_level(column: pd.Series[float]) -> bool:
     return bool(autocorrelations(column.to_numpy(np.float64)[-MOST_ROWS:], 1)[1] > LEVEL_MEMORY)
 
 
-def _tracks(column: "pd.Series[float]", close: "pd.Series[float]") -> bool:
+def _tracks(column: pd.Series[float], close: pd.Series[float]) -> bool:
     """Whether a column is the same price, give or take some bars' moves."""
     return bool((column - close).abs().median() <= min(close.std(), 10 * close.diff().abs().mean()))
 

@@ -88,7 +88,7 @@ def has_no_memory(values: Floats, after: int = 0) -> bool:
     values = values[-MOST_ROWS:]
     found = autocorrelations(values, reach_of(len(values)))
     # Clustered volatility widens the noise in a correlation, which the fixed part allows for.
-    limit = 0.03 + 4.5 / np.sqrt(max(np.isfinite(values).sum(), 1))
+    limit = 0.03 + 4.5 / np.sqrt(np.isfinite(values).sum() or 1)
     return bool(found[0] and np.abs(found[after + 1 :]).max() < limit)
 
 

@@ -41,7 +41,7 @@ class Portfolios:
     learners: list[str]
 
     @classmethod
-    def of(cls, trial: Trial, ledger: Ledger) -> "Portfolios":
+    def of(cls, trial: Trial, ledger: Ledger) -> Portfolios:
         held = {
             n: positions(trial.dataset, trial.rows, trial.mean_forecast(n)) for n in trial.entries
         }

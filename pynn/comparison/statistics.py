@@ -37,7 +37,7 @@ class Bootstrap:
         estimate = 1.0
         if len(gain) >= FEWEST_BINS and np.ptp(gain) > 1e-12 * np.abs(gain).max():
             with np.errstate(all="ignore"):
-                estimate = optimal_block_length(gain)["circular"].iloc[0]
+                estimate = optimal_block_length(gain.astype(np.float64))["circular"].iloc[0]
         needed = max(shortest_block / self.bin_rows, estimate if np.isfinite(estimate) else 1)
         self.block: int = min(ceil(needed), len(gain))
         # Each resample's share of each block, so that one product takes the means of them all.

@@ -77,7 +77,8 @@ class Trial:
     @cached_property
     def time(self) -> Rows:
         """For each scored row, its place among the scored times."""
-        return np.unique(self.dataset.time[self.rows[self.scored]], return_inverse=True)[1]
+        times = self.dataset.time[self.rows[self.scored]]
+        return np.asarray(np.unique_inverse(times).inverse_indices)
 
     @cached_property
     def labels(self) -> Floats:
@@ -183,7 +184,7 @@ def _entry(jobs: list[list[Job]], runs: list[list[Run]]) -> Entry:
         divergence = f"in {len(causes)} of {len(every)} runs; {causes[0]}"
         return Entry(kind, np.empty(0), every[-1].parameters, divergence=divergence)
     joined = np.concatenate([run.outputs for run in every])
-    forecasts = joined.reshape(len(runs), -1, joined.shape[1])
+    forecasts = joined.reshape(len(runs), -1, joined.shape[-1])
     # Each run keeps a view, since forecasts of many horizons can take gigabytes.
     views = iter(np.split(joined, np.cumsum([len(run.outputs) for run in every])))
     runs = [[replace(run, outputs=next(views)) for run in by_fold] for by_fold in runs]

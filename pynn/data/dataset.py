@@ -76,12 +76,13 @@ class Dataset:
         )
         values, final = self.label.outcomes(frame, self.unit[span])
         self.known[span] = (final < len(frame)) & np.isfinite(values).all(axis=1)
-        self.final[span] = np.append(self.time[span], len(self.timeline))[final.clip(0, len(frame))]
+        times = np.append(self.time[span], np.int32(len(self.timeline)))
+        self.final[span] = times[final.clip(0, len(frame))]
         self._complete[span][complete_windows(self.features[span], recipe.window)] = True
         self._complete[span] &= np.isfinite(self.unit[span] + self.anchor[span])
         return values
 
-    def coin_flipped(self, rng: np.random.Generator) -> "Dataset":
+    def coin_flipped(self, rng: np.random.Generator) -> Dataset:
         """A copy with no direction to predict. All symbols share one coin at each time."""
         frames, others = coin_flipped_pool(rng, self.frames, self.others)
         return Dataset(frames, self.recipe, others, self.schedule, self._notes)
@@ -105,7 +106,7 @@ class Dataset:
     def labelled(self) -> Rows:
         return np.flatnonzero(self._complete & self.known)
 
-    def index(self, rows: Rows) -> "pd.Index[Any]":
+    def index(self, rows: Rows) -> pd.Index[Any]:
         """The rows' times or, in a pool, their times and symbols."""
         if not self.pooled:
             return self.timeline.take(self.time[rows])
@@ -306,7 +307,7 @@ def reading_notes(frames: Frames) -> list[str]:
     return notes
 
 
-def _timeline_of(frames: Frames) -> "pd.Index[Any]":
+def _timeline_of(frames: Frames) -> pd.Index[Any]:
     """Every time at which some series has a row."""
     timeline, *others = (frame.index for frame in frames.values())
     for times in others:

@@ -12,16 +12,14 @@ END_SHARE = 0.1
 
 def trimmed(frame: pd.DataFrame, column: str) -> tuple[pd.DataFrame, list[str]]:
     """The frame without a long stretch at either end in which the label's `column` is empty."""
-    present = np.flatnonzero(frame[column].notna())
-    if not len(present):
-        raise InputError(f"column {column!r} has no values")
+    oldest, newest = _extent(frame, column)
     notes, first, stop = [], 0, len(frame)
-    if present[0] > END_SHARE * len(frame):
-        first = present[0]
+    if oldest > END_SHARE * len(frame):
+        first = oldest
         notes.append(
             f"Left out the {first:,} rows before {column!r} starts, at {frame.index[first]}."
         )
-    if (after := len(frame) - 1 - present[-1]) > END_SHARE * len(frame):
+    if (after := len(frame) - 1 - newest) > END_SHARE * len(frame):
         stop -= after
         notes.append(
             f"Left out the {after:,} rows after {column!r} ends, at {frame.index[stop - 1]}."
@@ -43,7 +41,7 @@ def usable_columns(frames: Frames, target: str, span: int) -> tuple[list[str], l
         for frame in frames.values():
             missing = np.logical_or.reduce([_gaps(frame, name) for name in names])
             place = complete_windows(np.where(missing, np.nan, 0)[:, None], span) / len(frame)
-            counts += len(place), (place < 0.5).sum(), (place > 1 - END_SHARE).sum()
+            counts += np.array([len(place), (place < 0.5).sum(), (place > 1 - END_SHARE).sum()])
         return counts
 
     kept, possible, causes = [target], windows([target]), []
@@ -63,14 +61,20 @@ def usable_columns(frames: Frames, target: str, span: int) -> tuple[list[str], l
 
 def check_not_ended(frame: pd.DataFrame, column: str) -> None:
     """Refuse a column that the user asked for, if the newest rows would all lack it."""
+    _, newest = _extent(frame, column)
+    if (after := len(frame) - 1 - newest) > END_SHARE * len(frame):
+        raise InputError(
+            f"column {column!r} ends at {frame.index[newest]}, {after:,} rows before the data "
+            "does: cut the data there, or leave the column out of the features"
+        )
+
+
+def _extent(frame: pd.DataFrame, column: str) -> tuple[int, int]:
+    """The first and the last row with a value."""
     present = np.flatnonzero(frame[column].notna())
     if not len(present):
         raise InputError(f"column {column!r} has no values")
-    if (after := len(frame) - 1 - present[-1]) > END_SHARE * len(frame):
-        raise InputError(
-            f"column {column!r} ends at {frame.index[present[-1]]}, {after:,} rows before the data "
-            "does: cut the data there, or leave the column out of the features"
-        )
+    return int(present[0]), int(present[-1])
 
 
 def _gaps(frame: pd.DataFrame, name: str) -> np.ndarray:
@@ -79,9 +83,10 @@ def _gaps(frame: pd.DataFrame, name: str) -> np.ndarray:
 
 def _cause(frames: Frames, name: str, gaps: int) -> str:
     frame, *others = frames.values()
-    if not others and len(present := np.flatnonzero(frame[name].notna())):
-        if present[-1] < (1 - END_SHARE / 2) * len(frame):
-            return f"ends at {frame.index[present[-1]]}"
-        if present[0] > END_SHARE * len(frame):
-            return f"starts at {frame.index[present[0]]}"
+    if not others and gaps < len(frame):
+        oldest, newest = _extent(frame, name)
+        if newest < (1 - END_SHARE / 2) * len(frame):
+            return f"ends at {frame.index[newest]}"
+        if oldest > END_SHARE * len(frame):
+            return f"starts at {frame.index[oldest]}"
     return f"{gaps:,} missing"

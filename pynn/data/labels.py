@@ -52,7 +52,7 @@ class Label(ABC):
     column: str | None = None
 
     @abstractmethod
-    def outcomes(self, frame: "pd.DataFrame", unit: Floats) -> Outcomes: ...
+    def outcomes(self, frame: pd.DataFrame, unit: Floats) -> Outcomes: ...
 
     @property
     def unit(self) -> str:
@@ -97,7 +97,7 @@ class Label(ABC):
         return {"name": self.name, **settings}
 
     @staticmethod
-    def from_dict(stored: dict[str, Any]) -> "Label":
+    def from_dict(stored: dict[str, Any]) -> Label:
         settings = dict(stored)
         return LABELS[one_of("label", settings.pop("name"), LABELS)](**settings)
 
@@ -109,7 +109,7 @@ class Traded(Label):
         whole_number("horizon", self.horizon)
         whole_number("delay", self.delay, 0, LONGEST_DELAY)
 
-    def returns(self, frame: "pd.DataFrame") -> Floats:
+    def returns(self, frame: pd.DataFrame) -> Floats:
         fills = fill_prices(frame, self.delay)
         return ahead(fills, self.horizon) / fills - 1
 
@@ -130,7 +130,7 @@ class ZigZag(Label):
     unit = "close"
     sizes = [1]  # noqa: RUF012
 
-    def outcomes(self, frame: "pd.DataFrame", unit: Floats) -> Outcomes:
+    def outcomes(self, frame: pd.DataFrame, unit: Floats) -> Outcomes:
         where, prices, final = zigzag_vertices(frame["high"], frame["low"])
         following = np.searchsorted(where, np.arange(len(frame)), side="right")
         distance = (np.append(prices, np.nan)[following] - unit) / unit
@@ -158,7 +158,7 @@ class Return(Traded):
     def unit(self) -> str:
         return f"{VOLATILITY} * {self.horizon**0.5!r}" if self.in_volatility else "1"
 
-    def outcomes(self, frame: "pd.DataFrame", unit: Floats) -> Outcomes:
+    def outcomes(self, frame: pd.DataFrame, unit: Floats) -> Outcomes:
         change = self.returns(frame)
         return Outcomes(np.column_stack([np.sign(change), change / unit]), self.final(len(frame)))
 
@@ -184,7 +184,7 @@ class Barrier(Traded):
         super().__post_init__()
         number("barrier", self.width, below=100, positive=True)
 
-    def outcomes(self, frame: "pd.DataFrame", unit: Floats) -> Outcomes:
+    def outcomes(self, frame: pd.DataFrame, unit: Floats) -> Outcomes:
         count, entry = len(frame), np.log(fill_prices(frame, self.delay))
         opens, highs, lows = (np.log(frame[name].to_numpy()) for name in ("open", "high", "low"))
         reach = self.width * self.horizon**0.5 * unit
@@ -224,7 +224,7 @@ class Volatility(Label):
     def __post_init__(self) -> None:
         whole_number("horizon", self.horizon)
 
-    def outcomes(self, frame: "pd.DataFrame", unit: Floats) -> Outcomes:
+    def outcomes(self, frame: pd.DataFrame, unit: Floats) -> Outcomes:
         variance = (frame["close"].pct_change() ** 2).rolling(self.horizon).mean().to_numpy()
         realised = np.sqrt(ahead(variance, self.horizon).clip(0))
         return Outcomes((realised / unit - 1)[:, None], np.arange(len(frame)) + self.horizon)
@@ -251,7 +251,7 @@ class Position(Traded):
     unit = "clip(volatility(60), 1e-5, 1e9)"
     sizes = []  # noqa: RUF012
 
-    def outcomes(self, frame: "pd.DataFrame", unit: Floats) -> Outcomes:
+    def outcomes(self, frame: pd.DataFrame, unit: Floats) -> Outcomes:
         cost = self.commission * 1e-4 + self.spread / 2 / frame["close"].to_numpy()
         values = np.column_stack([self.returns(frame), 1 / unit, cost]).astype(np.float32)
         return Outcomes(values, self.final(len(frame)))
@@ -302,7 +302,7 @@ class Column(Label):
     def anchor(self) -> str:
         return column_formula(self.column)
 
-    def outcomes(self, frame: "pd.DataFrame", unit: Floats) -> Outcomes:
+    def outcomes(self, frame: pd.DataFrame, unit: Floats) -> Outcomes:
         """The levels alone: a row of changes for each would grow with the number of horizons."""
         level = frame[self.column].to_numpy(np.float64)
         final = np.arange(len(level)) + self.horizon
@@ -337,7 +337,7 @@ class Own(Label):
     def targets(self) -> tuple[str, ...]:  # type: ignore[override]
         return (self.column,)
 
-    def outcomes(self, frame: "pd.DataFrame", unit: Floats) -> Outcomes:
+    def outcomes(self, frame: pd.DataFrame, unit: Floats) -> Outcomes:
         values = frame[[self.column]].to_numpy(np.float64)
         return Outcomes(values, np.arange(len(frame)) + self.horizon)
 
@@ -347,7 +347,7 @@ LABELS: dict[str, type[Label]] = {
 }
 
 
-def fill_prices(bars: "pd.DataFrame", delay: int) -> Floats:
+def fill_prices(bars: pd.DataFrame, delay: int) -> Floats:
     """The price at which a forecast made at each bar's close is traded."""
     return ahead(bars["open" if delay else "close"].to_numpy(np.float64), delay)
 

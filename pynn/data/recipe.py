@@ -122,7 +122,7 @@ class Recipe:
             raise InputError("the recipe has no scaling yet: fit it on training rows first")
         return self.scaling
 
-    def check(self, frame: "pd.DataFrame") -> None:
+    def check(self, frame: pd.DataFrame) -> None:
         """Refuse a frame that lacks the recipe's columns, or has another period or a bad value."""
         if absent := [column for column in self.columns if column not in frame.columns]:
             raise InputError(f"the data lacks columns that the model needs: {', '.join(absent)}")
@@ -135,7 +135,7 @@ class Recipe:
         for column in self.columns:
             check_values(frame, column, is_price=self.takes_bars and column in PRICES)
 
-    def inputs(self, frame: "pd.DataFrame") -> Floats:
+    def inputs(self, frame: pd.DataFrame) -> Floats:
         """Scaled float32 features, (rows, features), from which windows are cut."""
         return self.fitted_scaling.features(self.features.values(frame))
 
@@ -196,7 +196,7 @@ class Recipe:
         traded = values[..., self.label.signal_output]
         return traded.clip(-1, 1) if self.label.name == "position" else np.sign(traded)
 
-    def for_symbol(self, symbol: str) -> "Recipe":
+    def for_symbol(self, symbol: str) -> Recipe:
         """The recipe for one series of a pool. A pool of bars has one recipe for any symbol."""
         if not self.by_symbol:
             return self
@@ -207,7 +207,7 @@ class Recipe:
             )
         return replace(self, scaling=self.by_symbol[symbol], by_symbol={})
 
-    def named(self, column: str) -> "Recipe":
+    def named(self, column: str) -> Recipe:
         """A recipe of the target "*", for the series in `column` of a wide table."""
         if not isinstance(self.label, Column) or self.label.column != EVERY_COLUMN:
             return self
@@ -232,7 +232,7 @@ class Recipe:
         }
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Recipe":
+    def from_dict(cls, stored: dict[str, Any]) -> Recipe:
         try:
             parts = _from_format_1(stored) if stored["format"] == 1 else dict(stored)
             if (version := parts.pop("format")) != FORMAT:
@@ -271,7 +271,7 @@ def table_features(columns: list[str], relative: bool) -> Features:
     return Features.of_table(columns)
 
 
-def check_values(frame: "pd.DataFrame", column: str, is_price: bool = False) -> None:
+def check_values(frame: pd.DataFrame, column: str, is_price: bool = False) -> None:
     values = frame[column].to_numpy(np.float64, na_value=np.nan)
     if (absurd := np.abs(values) > LARGEST_VALUE).any():
         raise InputError(

@@ -54,7 +54,7 @@ class Scaling:
         return {name: part.tolist() for name, part in parts.items() if part is not None}
 
     @classmethod
-    def from_dict(cls, parts: dict[str, Any]) -> "Scaling":
+    def from_dict(cls, parts: dict[str, Any]) -> Scaling:
         return cls(**{name: np.array(part, np.float64) for name, part in dict(parts).items()})
 
 

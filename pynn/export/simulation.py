@@ -32,7 +32,7 @@ def made_up_rows(forecaster: Forecaster, count: int) -> Array:
         values = recipe.features.values(_frame(forecaster, _draw(recipe, length, *sizes)))
         scaled = np.abs((values[-CHECKED_ROWS:] - scaling.centre) / scaling.spread)
         typical = np.nan_to_num(scaled).mean(axis=0)
-        return np.isnan(scaled).mean(), np.abs(np.log(typical + 0.01) + 1).sum()
+        return np.isnan(scaled).mean(), float(np.abs(np.log(typical + 0.01) + 1).sum())
 
     levels = OTHER_LEVELS if set(recipe.columns) - set(PRICES) else OTHER_LEVELS[:1]
     return _draw(recipe, count, *min(product(PRICE_LEVELS, PRICE_MOVES, levels), key=misfit))

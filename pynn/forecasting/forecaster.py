@@ -23,6 +23,7 @@ from pynn.readers.sources import Source
 
 FORMAT = 2
 Others = Mapping[str, Source] | None
+type Positions = pd.Series[float]  # lazy, since only pandas' stubs take the subscript
 
 
 class _Forecasts(NamedTuple):
@@ -96,7 +97,7 @@ class Forecaster:
             return None
         return pd.Timestamp(last) if self.recipe.period else int(last)
 
-    def for_symbol(self, symbol: str) -> "Forecaster":
+    def for_symbol(self, symbol: str) -> Forecaster:
         """A pool's model, for one series: to forecast bar by bar, or to export."""
         recipe = self.recipe.for_symbol(symbol).named(symbol)
         about = self.about | {"symbols": [], "symbol": symbol}
@@ -118,7 +119,7 @@ class Forecaster:
 
     def positions(
         self, source: Sources, *, others: Others = None, pool: bool = False, **reader_options: Any
-    ) -> "pd.Series[float]":
+    ) -> Positions:
         """The position to hold after each row of `predict`, in -1..1, as the report trades it."""
         label = self.recipe.label
         if not label.has_position:
@@ -176,7 +177,7 @@ class Forecaster:
         storage.save(path, self.members, {"forecaster": stored})
 
     @staticmethod
-    def restore(members: Sequence[Model], stored: dict[str, Any]) -> "Forecaster":
+    def restore(members: Sequence[Model], stored: dict[str, Any]) -> Forecaster:
         """Format 1 differs only in having one member, and a recipe of its own format 1."""
         if stored.get("format") not in range(1, FORMAT + 1):
             raise InputError(
@@ -280,7 +281,7 @@ class Forecaster:
         outputs = forecast(self.members, recipe, inputs, rows)
         return _Forecasts(rows, recipe.to_relative(outputs), *units[rows].T)
 
-    def _seen_before(self, times: "pd.Index[Any]") -> list[str]:
+    def _seen_before(self, times: pd.Index[Any]) -> list[str]:
         if not (self.recipe.period and "last" in self.about and times.dtype.kind == "M"):
             return []
         first, last = pd.Timestamp(self.about["first"]), self.trained_until

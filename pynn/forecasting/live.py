@@ -48,7 +48,7 @@ class LiveState(NamedTuple):
 class Live:
     """Made by `Forecaster.live`. Its forecasts are those of `predict` on all the bars so far."""
 
-    def __init__(self, forecaster: "Forecaster", history: pd.DataFrame | None = None) -> None:
+    def __init__(self, forecaster: Forecaster, history: pd.DataFrame | None = None) -> None:
         self._forecaster, self._members = forecaster, forecaster.members
         self._recipe = recipe = forecaster.recipe
         self._scaling, self._takes_bars = recipe.fitted_scaling, recipe.takes_bars
@@ -240,7 +240,7 @@ class Live:
         return time
 
 
-def input_places(forecaster: "Forecaster", features: Features) -> list[int]:
+def input_places(forecaster: Forecaster, features: Features) -> list[int]:
     """Where each input of the formulas lies in a row of the model's columns, then the time."""
     places: dict[str | None, int] = {name: n for n, name in enumerate((*forecaster.columns, None))}
     if forecaster.close_only:

@@ -29,7 +29,7 @@ class Moments(NamedTuple):
     xx: Floats
     xy: Floats
 
-    def about(self, centre: "Moments") -> tuple[Floats, Floats]:
+    def about(self, centre: Moments) -> tuple[Floats, Floats]:
         """The mean products of x - centre.x with itself, and with y - centre.y."""
         off_x, off_y = self.x - centre.x, self.y - centre.y
         xx = self.xx - np.outer(self.x, self.x) + np.outer(off_x, off_x)
@@ -44,7 +44,7 @@ class Solution(NamedTuple):
     projected: Floats
 
     def weights(self, penalty: float) -> Floats:
-        return self.basis @ (self.projected / (self.spectrum + penalty))
+        return np.asarray(self.basis @ (self.projected / (self.spectrum + penalty)))
 
     def errors(self, xx: Floats, xy: Floats) -> Floats:
         """(penalties, targets): mean squared errors under these moments, less a constant."""

@@ -39,7 +39,7 @@ class Training:
     depth: int = 5
     streams: int = 1
 
-    def updated(self, changes: dict[str, Any], prefix: str = "") -> "Training":
+    def updated(self, changes: dict[str, Any], prefix: str = "") -> Training:
         """With checked `changes`; errors name each key after `prefix`."""
         keys = [each.name for each in fields(self) if each.name != "kind"]
         as_table(changes, f"[{prefix.rstrip('.')}]", [*keys, "learning_rate"])
@@ -91,7 +91,7 @@ class ModelSpec:
     def defaults(self) -> dict[str, Any]:
         return {path: each.default for path, each in self.ranges.items()}
 
-    def with_values(self, values: dict[str, Any]) -> "ModelSpec":
+    def with_values(self, values: dict[str, Any]) -> ModelSpec:
         """The model with a value for some of its ranges, and nothing left to search."""
         entry = ranges.with_values(self.to_config(), values)
         where = f"models.{self.name}"
@@ -104,7 +104,7 @@ class ModelSpec:
                 raise InputError(f"{where}, layer {number}: {error}") from error
         return spec
 
-    def with_epochs(self, epochs: int) -> "ModelSpec":
+    def with_epochs(self, epochs: int) -> ModelSpec:
         return replace(self, training=self.training.updated({"epochs": epochs}))
 
     def sized_layers(self, sizes: dict[str, int]) -> list[dict[str, Any]]:

@@ -35,7 +35,7 @@ class Batches(NamedTuple):
 
 
 def by_epochs(
-    model: "Model", examples: Examples, epochs: int, batch_size: int, shuffle: bool
+    model: Model, examples: Examples, epochs: int, batch_size: int, shuffle: bool
 ) -> Batches:
     count, size = examples.task.samples, whole_number("batch_size", batch_size)
     draw: Callable[[int], Array] = model.rng.permutation if shuffle else np.arange
@@ -43,14 +43,14 @@ def by_epochs(
     return Batches(examples, min(size, count), orders, epochs * -(-count // size), epochs)
 
 
-def at_random(model: "Model", examples: Examples, updates: int, batch_size: int) -> Batches:
+def at_random(model: Model, examples: Examples, updates: int, batch_size: int) -> Batches:
     count = examples.task.samples
     size = _cut(whole_number("batch_size", batch_size), count)
     return _counted(examples, size, updates, lambda: model.rng.choice(count, size, replace=False))
 
 
 def in_runs(
-    model: "Model",
+    model: Model,
     loss: Loss,
     data: tuple[Any, Any, Any],
     updates: int,

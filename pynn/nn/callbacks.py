@@ -1,6 +1,7 @@
 """Callbacks, with Keras's names, arguments and rules."""
 
 import math
+from annotationlib import Format
 from collections.abc import Callable
 from inspect import signature
 from typing import TYPE_CHECKING, Any, final
@@ -32,7 +33,7 @@ class Callback:
     A callback with a batch hook makes training return to Python after every update.
     """
 
-    model: "Model"
+    model: Model
     params: dict[str, Any]
 
     def on_train_begin(self, logs: Logs) -> None: ...
@@ -213,7 +214,9 @@ class LearningRateScheduler(Callback):
 
     def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
         arguments = (epoch, self.model.optimizer.learning_rate)
-        rate = self.schedule(*arguments[: len(signature(self.schedule).parameters)])
+        # The user's annotations may name types that only a type checker imports.
+        taken = signature(self.schedule, annotation_format=Format.STRING).parameters
+        rate = self.schedule(*arguments[: len(taken)])
         self.model.optimizer = self.model.optimizer.with_learning_rate(rate)
         if self.verbose:
             print(f"Epoch {epoch + 1}: the learning rate is {rate:g}")

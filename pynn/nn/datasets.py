@@ -30,7 +30,7 @@ class Dataset:
             x = np.asarray(self.x[part])
             yield x if self.y is None else (x, self.y[part])
 
-    def take(self, count: int) -> "Dataset":
+    def take(self, count: int) -> Dataset:
         part = slice(whole_number("count", count) * self.batch_size)
         return replace(self, x=self.x[part], y=None if self.y is None else self.y[part])
 

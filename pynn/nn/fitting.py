@@ -41,7 +41,7 @@ class Fit:
 
     def __init__(
         self,
-        model: "Model",
+        model: Model,
         batches: Batches,
         validation_data: Any,
         callbacks: Sequence[Callback] | None,
@@ -84,7 +84,7 @@ class Fit:
                 pass
         return self.history
 
-    def epochs(self, bar: Any) -> Generator[bool, None, None]:
+    def epochs(self, bar: Any) -> Generator[bool]:
         """Pauses with True when work is queued that it next waits for, and with False otherwise.
 
         The history fills as it goes, so that an interrupted fit leaves its record.

@@ -36,7 +36,7 @@ class LayerGraph:
     """The last call gives the output. Calls of one layer share its weights, but not its state."""
 
     def __init__(
-        self, input_shape: Sequence[int | None], layers: Iterable["Layer"], calls: Iterable[Call]
+        self, input_shape: Sequence[int | None], layers: Iterable[Layer], calls: Iterable[Call]
     ) -> None:
         self.input_shape = checked_shape(input_shape)
         self.layers, self.calls = list(layers), list(calls)
@@ -69,11 +69,11 @@ class LayerGraph:
         self.program = lru_cache(maxsize=16)(self._program)
 
     @staticmethod
-    def stack(input_shape: Sequence[int | None], layers: Sequence["Layer"]) -> "LayerGraph":
+    def stack(input_shape: Sequence[int | None], layers: Sequence[Layer]) -> LayerGraph:
         return LayerGraph(input_shape, layers, (Call(n, (n,), {}) for n in range(len(layers))))
 
     @staticmethod
-    def between(source: Symbol, result: Symbol) -> "LayerGraph":
+    def between(source: Symbol, result: Symbol) -> LayerGraph:
         if not isinstance(source, Symbol) or source.layer is not None:
             raise InputTypeError(f"a model's input must be one pynn.Input, not {source!r}")
         if not isinstance(result, Symbol):
@@ -134,7 +134,7 @@ class LayerGraph:
         parts = self.state_parts.items()
         return [Tensor(*part, start) for part, start in zip(parts, starts, strict=False)]
 
-    def initial_weights(self, rng: "np.random.Generator") -> Array:
+    def initial_weights(self, rng: np.random.Generator) -> Array:
         flat = np.empty(self.parameter_count)
         for tensor, weight in zip(self.tensors, self.weights, strict=True):
             tensor.view(flat)[...] = weight.initializer(rng, weight.shape)
@@ -218,7 +218,7 @@ def _too_many_values(shape: Shape, count: int) -> InputError:
     )
 
 
-def traced(result: Symbol) -> tuple[list[Symbol], list["Layer"]]:
+def traced(result: Symbol) -> tuple[list[Symbol], list[Layer]]:
     """The symbols that lead to `result`, each after its inputs, and their layers.
 
     The layers, and so the weights, are in Keras's order: the farthest from the result first, and

@@ -17,7 +17,7 @@ CALL_VALUES = 1 << 21  # of input, converted at a time
 ROWS_A_CALL = 4096
 
 
-def run_samples(model: "Model", program: Program, x: Samples) -> Array:
+def run_samples(model: Model, program: Program, x: Samples) -> Array:
     engine, dtype = model.engine, model.array_dtype
     outputs = np.empty((len(x), *program.output_shape), dtype)
     size = max(64, min(CALL_VALUES // program.input_size, 2 * engine.call_cost // program.cost))
@@ -29,7 +29,7 @@ def run_samples(model: "Model", program: Program, x: Samples) -> Array:
 
 
 def run_rows(
-    model: "Model",
+    model: Model,
     rows: Samples,
     state: Array,
     adapt: Callable[[Program], Program] = lambda program: program,

@@ -8,11 +8,11 @@ import numpy as np
 from pynn._util.checks import one_of
 from pynn._util.types import Array, Shape
 
-Initializer = Callable[["np.random.Generator", Shape], Array]
+type Initializer = Callable[[np.random.Generator, Shape], Array]
 TRUNCATED_DEVIATION = 0.87962566103423978  # of a standard normal that is cut at two
 
 
-def _orthogonal(rng: "np.random.Generator", shape: Shape) -> Array:
+def _orthogonal(rng: np.random.Generator, shape: Shape) -> Array:
     """By Gram-Schmidt: LAPACK's last bits would follow its thread count."""
     height, width = prod(shape[:-1]), shape[-1]
     rows = rng.standard_normal(sorted((height, width)))
@@ -23,7 +23,7 @@ def _orthogonal(rng: "np.random.Generator", shape: Shape) -> Array:
 
 
 def _variance_scaling(gain: float, averages_fans: bool, normal: bool) -> Initializer:
-    def draw(rng: "np.random.Generator", shape: Shape) -> Array:
+    def draw(rng: np.random.Generator, shape: Shape) -> Array:
         fan_in = prod(shape[:-1]) if len(shape) > 1 else shape[0]
         fan = (fan_in + prod(shape[:-2]) * shape[-1]) / 2 if averages_fans else fan_in
         if not normal:

@@ -232,7 +232,7 @@ def _compile_alike(made: Model, model: Any) -> None:
         table = isinstance(metric, Mapping) and metric.get("class_name") != "function"
         try:
             made.metrics += as_metrics([_metric_table(metric) if table else metric])
-        except (InputError, KeyError):
+        except InputError, KeyError:
             name = metric.get("class_name", metric) if isinstance(metric, Mapping) else metric
             warnings.warn(f"pynn has no metric {name}, so it is left out", stacklevel=3)
 

@@ -41,7 +41,7 @@ class Loss(Configurable):
     def check_targets(self, targets: Array, width: int) -> None:
         """`width` is the outputs' last axis."""
 
-    def example_targets(self, rng: "np.random.Generator", outputs: Shape) -> Array:
+    def example_targets(self, rng: np.random.Generator, outputs: Shape) -> Array:
         """For the gradient check."""
         return rng.uniform(size=self.target_shape(outputs))
 
@@ -81,7 +81,7 @@ class Pinball(Loss):
         levels = [quantiles] if np.isscalar(quantiles) else quantiles
         self.quantiles = tuple(
             None if level is None else number("a quantile", level, below=1, positive=True)
-            for level in levels  # type: ignore[union-attr]
+            for level in levels
         )
 
     def attach(self, program: Program) -> tuple[Program, Objective]:
@@ -160,7 +160,7 @@ class SparseCategoricalCrossentropy(Crossentropy):
                 f"{np.argwhere(wrong)[0, 0]} has {targets[wrong][0]:g}"
             )
 
-    def example_targets(self, rng: "np.random.Generator", outputs: Shape) -> Array:
+    def example_targets(self, rng: np.random.Generator, outputs: Shape) -> Array:
         return rng.integers(outputs[-1], size=self.target_shape(outputs))
 
 
@@ -194,7 +194,7 @@ class Sharpe(BatchLoss):
             raise InputError(f"Sharpe takes one position a step, not outputs of shape {outputs}")
         return (*outputs[:-1], 3)
 
-    def example_targets(self, rng: "np.random.Generator", outputs: Shape) -> Array:
+    def example_targets(self, rng: np.random.Generator, outputs: Shape) -> Array:
         return rng.uniform((-0.02, 0.5, 0), (0.03, 2, 0.01), self.target_shape(outputs))
 
     def __call__(self, y_true: Array, y_pred: Array) -> tuple[float, Array]:

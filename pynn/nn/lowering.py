@@ -31,7 +31,7 @@ class Scope:
     salt: int = 0  # tells this call's dropout masks from the others'
     copies: int = 1  # each value holds this many of its shape, as under TimeDistributed
 
-    def within(self, layer_name: str, call_name: str, position: int) -> "Scope":
+    def within(self, layer_name: str, call_name: str, position: int) -> Scope:
         return replace(
             self,
             weights=_under(layer_name, self.weights),

@@ -24,7 +24,7 @@ class Metric(Configurable, ABC):
     def __call__(self, y_true: Array, y_pred: Array) -> Any:
         """A number, or values whose mean is the score."""
 
-    def under(self, loss: losses.Loss) -> "Metric":
+    def under(self, loss: losses.Loss) -> Metric:
         """The metric that this one stands for beside that loss."""
         return self
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Unpack
+from typing import Any, Concatenate, Unpack
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -35,17 +35,16 @@ from pynn.nn.utils import draw_seed
 DTYPES = {"float32": np.float32, "float64": np.float64, "mixed_bfloat16": np.float32}
 SHORTCUT_COST = 1 << 27  # below this, the way through Python would be a visible part of a call
 KEPT_SHORTCUTS = 8
-P = ParamSpec("P")
 _first_outputs: WeakKeyDictionary[Symbol, int] = WeakKeyDictionary()
 
 
-def _running(
-    prepare: "Callable[Concatenate[Model, P], Fit]",
-) -> "Callable[Concatenate[Model, P], History]":
+def _running[**P](
+    prepare: Callable[Concatenate[Model, P], Fit],
+) -> Callable[Concatenate[Model, P], History]:
     """Makes a method run the fit that it prepares. `fit_together` prepares many, then runs them."""
 
     @wraps(prepare)
-    def run(model: "Model", /, *arguments: P.args, **keywords: P.kwargs) -> History:
+    def run(model: Model, /, *arguments: P.args, **keywords: P.kwargs) -> History:
         return prepare(model, *arguments, **keywords).run()
 
     return run
@@ -358,7 +357,7 @@ class Model:
         seed: int | None = None,
         dtype: Any = "float32",
         device: str = "cpu",
-    ) -> "Model":
+    ) -> Model:
         """A model with fresh weights."""
         model = _blank(config)
         model._configure(None, seed, dtype, device)
@@ -382,7 +381,7 @@ class Model:
         }
 
     @staticmethod
-    def restore(description: Mapping[str, Any], values: Array, device: str) -> "Model":
+    def restore(description: Mapping[str, Any], values: Array, device: str) -> Model:
         model = _blank(description)
         model._configure(description["name"], description["seed"], description["dtype"], device)
         model._build(graph_of(description), values)
@@ -392,7 +391,7 @@ class Model:
         model.updates = whole_number("updates", description["updates"], least=0, most=2**62)
         return model
 
-    def to(self, *, dtype: Any = None, device: str | None = None) -> "Model":
+    def to(self, *, dtype: Any = None, device: str | None = None) -> Model:
         """A copy, with its weights and optimiser, in another precision or on another device."""
         description = self.describe() | {"dtype": self.dtype if dtype is None else dtype}
         model = Model.restore(description, self.engine.read(), device or self.device)
@@ -428,7 +427,7 @@ class Model:
     def _loss(self, loss: LossLike | None) -> Loss:
         return self.loss if loss is None else as_loss(loss)
 
-    def _ready(self, x: Any) -> "Model":
+    def _ready(self, x: Any) -> Model:
         """The model, built for these samples if it has had no input shape so far."""
         return self
 

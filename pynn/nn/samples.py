@@ -42,7 +42,7 @@ class Windows:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, chosen: slice | Array | list[int]) -> "Windows":
+    def __getitem__(self, chosen: slice | Array | list[int]) -> Windows:
         if np.ndim(starts := self.starts[chosen]) != 1:
             raise InputTypeError(
                 "index Windows with a slice or an array; np.asarray gives their values"

@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any
 
 import numpy as np
 
 from pynn._util.configurable import Configurable
 
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
 _results: ContextVar[dict[Any, Any] | None] = ContextVar("results", default=None)
 _SETTINGS = (str, int, float, np.dtype, Configurable)
 
@@ -25,7 +23,7 @@ def sharing_data() -> Iterator[None]:
         _results.reset(token)
 
 
-def shareable(function: Callable[[*Arguments], T]) -> Callable[[*Arguments], T]:
+def shareable[*Arguments, T](function: Callable[[*Arguments], T]) -> Callable[[*Arguments], T]:
     """Under `sharing_data`, it runs once for the same data objects and equal settings."""
 
     @wraps(function)

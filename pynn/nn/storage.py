@@ -93,7 +93,7 @@ def _key(number: int, row: str, tensor: str) -> str:
 
 def _values(file: Any, number: int, description: dict[str, Any]) -> Array:
     graph = graph_of(description)
-    values = np.empty((len(ROWS), graph.parameter_count), DTYPES[description["dtype"]])
+    values: Array = np.empty((len(ROWS), graph.parameter_count), DTYPES[description["dtype"]])
     for row, flat in zip(ROWS, values, strict=True):
         for tensor in graph.tensors:
             array = file.get_tensor(_key(number, row, tensor.name))

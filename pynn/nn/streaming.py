@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Stream:
     """Carries state from row to row, and follows the model's weights as they change."""
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: Model) -> None:
         self._model, self._dtype = model, model.array_dtype
         self._features = model.input_shape[-1] or 1
         program = model.graph.program((1, self._features), False, True)

@@ -19,8 +19,8 @@ class Symbol:
     """A model's input, or what a layer makes of other symbols."""
 
     sample_shape: OpenShape
-    layer: "Layer | None" = None
-    inputs: tuple["Symbol", ...] = ()
+    layer: Layer | None = None
+    inputs: tuple[Symbol, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
 
     __array_ufunc__ = None  # so that a NumPy number on the left defers to the methods below
@@ -33,33 +33,33 @@ class Symbol:
     def __repr__(self) -> str:
         return f"<output of {self.layer or 'Input'}, of shape {self.shape}>"
 
-    def __add__(self, other: "Symbol | float") -> "Symbol":
+    def __add__(self, other: Symbol | float) -> Symbol:
         if isinstance(other, Symbol):
             return _layer("Add")([self, other])
         return _layer("Rescaling", 1.0, _constant(other))(self)
 
-    def __sub__(self, other: "Symbol | float") -> "Symbol":
+    def __sub__(self, other: Symbol | float) -> Symbol:
         if isinstance(other, Symbol):
             return _layer("Subtract")([self, other])
         return self + -_constant(other)
 
-    def __rsub__(self, other: float) -> "Symbol":
+    def __rsub__(self, other: float) -> Symbol:
         return _layer("Rescaling", -1.0, _constant(other))(self)
 
-    def __mul__(self, other: "Symbol | float") -> "Symbol":
+    def __mul__(self, other: Symbol | float) -> Symbol:
         if isinstance(other, Symbol):
             return _layer("Multiply")([self, other])
         return _layer("Rescaling", _constant(other))(self)
 
-    def __truediv__(self, other: float) -> "Symbol":
+    def __truediv__(self, other: float) -> Symbol:
         return self * (1 / _constant(other))
 
-    def __neg__(self) -> "Symbol":
+    def __neg__(self) -> Symbol:
         return self * -1.0
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __getitem__(self, index: Any) -> "Symbol":
+    def __getitem__(self, index: Any) -> Symbol:
         if index not in ((slice(None), -1), (slice(None), -1, slice(None))):
             raise InputError(f"of slices, pynn has only x[:, -1], the last step, not x[{index}]")
         return _layer("LastStep")(self)
@@ -82,7 +82,7 @@ def checked_shape(shape: Sequence[int | None]) -> OpenShape:
     )
 
 
-def _layer(kind: str, *arguments: float) -> "Layer":
+def _layer(kind: str, *arguments: float) -> Layer:
     made: Layer = getattr(import_module("pynn.nn.layers"), kind)(*arguments)  # they import this
     return made
 

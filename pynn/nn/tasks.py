@@ -26,7 +26,7 @@ class Examples:
 
     def __init__(
         self,
-        model: "Model",
+        model: Model,
         loss: Loss,
         x: Any,
         y: Any,

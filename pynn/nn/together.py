@@ -64,7 +64,7 @@ def fit_together(
     return [fit.history for fit in fits]
 
 
-def _advance(fit: Fit, running: dict[Fit, Generator[bool, None, None]]) -> bool:
+def _advance(fit: Fit, running: dict[Fit, Generator[bool]]) -> bool:
     try:
         return next(running[fit])
     except DivergenceError as error:

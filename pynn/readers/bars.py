@@ -192,7 +192,7 @@ def _are_ticks(times: Micros, values: dict[str, Floats]) -> bool:
     )
 
 
-def _adjust(sheet: Sheet, bars: pd.DataFrame, adjusted: "pd.Series[float]") -> None:
+def _adjust(sheet: Sheet, bars: pd.DataFrame, adjusted: pd.Series[float]) -> None:
     factors = (adjusted / bars["close"]).bfill().ffill()
     if (factors <= 0).any():
         raise sheet.error(

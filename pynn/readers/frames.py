@@ -54,7 +54,7 @@ def from_frame(frame: pd.DataFrame, label: str) -> Sheet:
     return sheet
 
 
-def _to_arrow(series: "pd.Series") -> pa.ChunkedArray:
+def _to_arrow(series: pd.Series) -> pa.ChunkedArray:
     """The values as numbers, times or text."""
     if isinstance(series.dtype, pd.PeriodDtype):
         series = series.dt.to_timestamp()
@@ -74,6 +74,6 @@ def _to_arrow(series: "pd.Series") -> pa.ChunkedArray:
         if pa.types.is_floating(cells.type) or pa.types.is_boolean(cells.type):
             return cells.cast(pa.float64())
         return tidy_text(cells.cast(pa.string()))
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         # Mixed objects are read as the text that they print as.
         return tidy_text(pa.chunked_array([pa.array(series.astype("string"))]).cast(pa.string()))

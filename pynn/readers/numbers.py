@@ -116,7 +116,8 @@ def printed_decimals(column: Column, decimal: str) -> NDArray[np.int8]:
         return np.zeros(len(column.cells), np.int8)
     cells = pc.utf8_rtrim(column.cells.fill_null(""), _SIGNS + _SPACES)
     marks = np.asarray(pc.find_substring(cells, decimal))
-    return np.where(marks < 0, 0, np.asarray(pc.binary_length(cells)) - marks - 1).astype(np.int8)
+    digits = np.where(marks < 0, 0, np.asarray(pc.binary_length(cells)) - marks - 1)
+    return np.asarray(digits, np.int8)
 
 
 def _convert(cells: pa.Array, decimal: str) -> Floats:

@@ -30,7 +30,7 @@ class Reading:
             raise InputTypeError(f"columns must be a list of names, not {names!r}")
 
     @staticmethod
-    def of(options: dict[str, Any]) -> "Reading":
+    def of(options: dict[str, Any]) -> Reading:
         for name in options.keys() - READER_OPTIONS:
             raise InputTypeError(
                 f"unknown option {name!r}: choose from {', '.join(READER_OPTIONS)}"

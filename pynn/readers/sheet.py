@@ -114,7 +114,7 @@ class Sheet:
             own = [column for column in columns if column.symbol in ("", symbol)]
             yield own, {symbol or self.attrs.get("symbol", ""): slice(None)}
 
-    def part(self, symbol: str, rows: Rows) -> "Sheet":
+    def part(self, symbol: str, rows: Rows) -> Sheet:
         """One symbol's rows, without their cells, and with notes and attrs of their own."""
         attrs = self.attrs | ({"symbol": symbol} if symbol else {})
         label = self.label + f" ({symbol})" * (attrs != self.attrs)

@@ -59,7 +59,8 @@ def read_text(content: IO[bytes], path: str, encoding: str | None) -> Sheet:
     if not tables:
         raise InputError(f"{path}: there are no rows of data")
     names = layout.names or [f"column{i + 1}" for i in range(layout.width)]
-    columns = list(map(Column, names, pa.concat_tables(tables).columns, layout.symbols))
+    cells = pa.concat_tables(tables).columns
+    columns = list(map(Column, names, cells, layout.symbols, strict=True))
     sheet = Sheet(path, columns, np.concatenate(numbers), "line", layout.separator)
     sheet.has_header = layout.names is not None
     if last != "\n":

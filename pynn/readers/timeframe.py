@@ -35,12 +35,12 @@ def lengthen(frame: pd.DataFrame, timeframe: str | None, is_ticks: bool = False)
     if not is_ticks:
         steps = np.diff(times)
         if len(steps) and steps.min() > 1.01 * (ends - starts).max():
-            shortest = pd.Timedelta(steps.min(), "us")
+            shortest = pd.Timedelta(int(steps.min()), "us")
             raise InputError(f"bars of {timeframe} cannot be built from rows {shortest} apart")
         if np.diff(starts).all():
             return frame
         lengths, counts = np.unique(steps, return_counts=True)
-        step = lengths[counts.argmax()]
+        step = int(lengths[counts.argmax()])
         if (astride := times + step > ends).any() and not frame.attrs.get("close_only", True):
             raise InputError(
                 f"the bar at {frame.index[int(astride.argmax())]} lies in two periods of "

@@ -4,8 +4,12 @@ checkout=$(git -C "$(dirname "${BASH_SOURCE[0]}")" rev-parse --show-toplevel)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 git clone -q "$checkout" "$work/source"
+interpreter=$(cd "$checkout" && "python$(<.python-version)" -c 'import sys; print(sys.executable)')
 cd "$work"
 unset PYTHONPATH
+
+# The project's Python, which need not be the system's default.
+python3() { "$interpreter" "$@"; }
 
 install() {
   python3 -m venv env

@@ -115,14 +115,14 @@ class CpuEngine:
         return np.empty((samples, *task.program.output_shape), self._values.dtype)
 
     @contextmanager
-    def _plan(self, request: Request, samples: int, state: Array | None) -> Iterator["Plan"]:
+    def _plan(self, request: Request, samples: int, state: Array | None) -> Iterator[Plan]:
         """A plan in use is out of the cache, so threads that overlap never share one."""
         key = (request, samples, state is not None, get_num_threads())
         plan = self._take(key)
         yield plan
         self._idle_plans[key] = plan
 
-    def _take(self, key: PlanKey) -> "Plan":
+    def _take(self, key: PlanKey) -> Plan:
         plan = self._idle_plans.pop(key, None)
         if plan is not None:
             return plan

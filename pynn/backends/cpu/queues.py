@@ -3,11 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 from pynn._util.threads import get_num_threads, limit
 
-Result = TypeVar("Result")
 PATIENCE = 0.05  # seconds between looks at the caller's thread limit, and for Ctrl-C
 
 
@@ -18,7 +16,7 @@ class Queue:
         self.held = False
         self.jobs: deque[Callable[[], None]] = deque()
 
-    def submit(self, job: Callable[[], Result]) -> Callable[[], Result]:
+    def submit[Result](self, job: Callable[[], Result]) -> Callable[[], Result]:
         results: list[Result] = []
         if self.held:
             self.jobs.append(lambda: results.append(job()))
@@ -82,7 +80,7 @@ def side_by_side(queues: Sequence[Queue]) -> Iterator[Callable[[], None]]:
                 queue.jobs.clear()
 
 
-def _drained(items: deque[Result]) -> Iterator[Result]:
+def _drained[Item](items: deque[Item]) -> Iterator[Item]:
     """Other threads may empty the deque meanwhile."""
     while True:
         try:

@@ -63,7 +63,7 @@ def chain(tile: Tile, op: Chain, ports: Ports) -> Backward:
     groups, (most_inputs, most_outputs) = -(-rows // ROWS_PER_GROUP), _limits(launches)
     program = launches.compiled("chain.cl", INPUTS=most_inputs, OUTPUTS=most_outputs, LOADS=LOADS)
     *firsts, columns = accumulate((layer.kernel.columns for layer in op.layers), initial=0)
-    links, alphas = zip(*map(_link, op.layers, firsts), strict=True)
+    links, alphas = zip(*map(_link, op.layers, firsts, strict=True), strict=True)
 
     def table(name: str, values: Any, dtype: Any = np.int32) -> Any:
         return launches.constant((ports.number, name), np.array(values, dtype))

@@ -29,7 +29,7 @@ class Job:
     updates: Updates | None = None
     state: Array | None = None
     seed: int = 0  # where there are no updates
-    results: "Results | None" = None  # once it has started
+    results: Results | None = None  # once it has started
 
     @property
     def steps(self) -> int:

@@ -32,7 +32,7 @@ class Cluster:
                 f"the cluster at {address} has no workers yet; runs will wait", stacklevel=3
             )
 
-    def run(self, jobs: Sequence[Job]) -> Generator[tuple[int, Run], None, None]:
+    def run(self, jobs: Sequence[Job]) -> Generator[tuple[int, Run]]:
         """Yield each job's index and result, as soon as it is finished."""
         # As a task, not scattered, a split is sent once and yet outlives the worker that held it.
         splits = {id(job.split): job.split for job in jobs}

@@ -10,11 +10,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from queue import Empty, SimpleQueue
-from typing import Generic, TypeVar
 
 from pynn._util import threads
 
-T = TypeVar("T")
 # On Windows, Ctrl-C cannot interrupt a wait, so no wait is longer than this.
 WAIT_SECONDS = 0.1
 # A fit takes the GIL back many times an epoch. Beside busy Python, each would cost it 5 ms.
@@ -22,14 +20,14 @@ SWITCH_SECONDS = 1e-4
 
 
 @dataclass(frozen=True)
-class Task(Generic[T]):
+class Task[T]:
     do: Callable[[], T]
     kind: Hashable = None
     size: int = 1
     """Tasks of one kind take time in proportion to their size."""
 
 
-class Schedule(Generic[T]):
+class Schedule[T]:
     """Hands out the longest task first, and shares the cores among those that are running.
 
     Lengths are estimated from the tasks that have finished. Results never depend on the order.
@@ -77,7 +75,7 @@ class Schedule(Generic[T]):
 
 
 @contextmanager
-def started(tasks: Sequence[Task[T]], most: int | None) -> Iterator[Iterator[tuple[int, T]]]:
+def started[T](tasks: Sequence[Task[T]], most: int | None) -> Iterator[Iterator[tuple[int, T]]]:
     """Start at most `most` tasks at a time, and give each one's index and result as it ends.
 
     Leaving the block cancels whatever is left.
@@ -116,7 +114,7 @@ def importing(modules: Sequence[str]) -> Iterator[None]:
             sys.setswitchinterval(usual)
 
 
-def next_of(queue: SimpleQueue[T]) -> T:
+def next_of[T](queue: SimpleQueue[T]) -> T:
     while True:
         try:
             return queue.get(timeout=WAIT_SECONDS)

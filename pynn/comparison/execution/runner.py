@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from tqdm.auto import tqdm
 
@@ -18,8 +18,6 @@ from pynn.comparison.execution.runs import Job, Run, execute
 from pynn.comparison.execution.store import keys_of, load_run, save_run
 from pynn.forecasting.specs import RivalSpec
 
-T = TypeVar("T")
-R = TypeVar("R")
 # Enough to fill any GPU. More would only cost memory, and lose more to an interruption.
 MOST_FITS_TOGETHER = 320
 
@@ -58,7 +56,7 @@ class Runner:
         if self._cluster:
             self._cluster.close()
 
-    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def map[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """`function` of each item, in their order, on this machine's threads."""
         with started([Task(partial(function, item)) for item in items], self.width) as finished:
             results = dict(finished)
@@ -89,7 +87,7 @@ class Runner:
                 bar.update()
         return [runs[key] for key in keys]
 
-    def _finished(self, jobs: list[Job]) -> Generator[tuple[int, Run], None, None]:
+    def _finished(self, jobs: list[Job]) -> Generator[tuple[int, Run]]:
         """Each job's index and run, as it ends."""
         modules, self._preload = self._preload, []
         places: defaultdict[str, list[int]] = defaultdict(list)

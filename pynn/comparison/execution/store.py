@@ -61,5 +61,5 @@ def load_run(path: Path) -> Run | None:
             facts = json.loads(stored["facts"].item())
             facts["weights"] = [stored[f"arr_{at}"] for at in range(facts.get("weights", 0))]
             return Run(stored["outputs"], **facts) if facts.pop("format") <= FORMAT else None
-    except (OSError, BadZipFile, EOFError, KeyError, RuntimeError, TypeError, ValueError):
+    except OSError, BadZipFile, EOFError, KeyError, RuntimeError, TypeError, ValueError:
         return None

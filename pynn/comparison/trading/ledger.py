@@ -92,7 +92,7 @@ class Ledger:
         self.share: Floats = 1 / symbols_held[self._period]
         self.periods_per_year = periods_per_year(self.times)
 
-    def delayed(self, delay: int) -> "Ledger":
+    def delayed(self, delay: int) -> Ledger:
         """The same rows, filled after another delay, at no cost."""
         free = replace(self.costs, spread=0, commission=0, delay=delay)
         return Ledger(self.frames, self._symbol, self._row, free, self.leverage, self.names)

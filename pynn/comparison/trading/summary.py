@@ -163,7 +163,7 @@ def _with_spreads(
     paid = _ratio(exposure @ ledger.spread[part], exposure.sum()) if ledger.knows_spread else None
     left = performance["return_before_costs"] - commission
     return {
-        "break_even_spread": _ratio(left, exposure.sum()),
+        "break_even_spread": _ratio(float(left), exposure.sum()),
         "mean_spread": paid if ledger.costs.spread is None else float(ledger.costs.spread),
         **performance,
         "always_long_return": _performance(ledger, long, slots)["return"],

@@ -19,25 +19,25 @@ class Node:
     """A series, with one value for each row. No primitive can read a later row."""
 
     kind: Primitive
-    sources: tuple["Node", ...] = ()
+    sources: tuple[Node, ...] = ()
     rows: int = 0
     number: float = 0.0
     column: str | None = None
     """What a COLUMN reads; None for the rows' times, in epoch seconds."""
 
-    def __add__(self, other: "Node | float") -> "Node":
+    def __add__(self, other: Node | float) -> Node:
         return Node(Primitive.ADD, (self, as_node(other)))
 
-    def __sub__(self, other: "Node | float") -> "Node":
+    def __sub__(self, other: Node | float) -> Node:
         return Node(Primitive.SUBTRACT, (self, as_node(other)))
 
-    def __mul__(self, other: "Node | float") -> "Node":
+    def __mul__(self, other: Node | float) -> Node:
         return Node(Primitive.MULTIPLY, (self, as_node(other)))
 
-    def __truediv__(self, other: "Node | float") -> "Node":
+    def __truediv__(self, other: Node | float) -> Node:
         return Node(Primitive.DIVIDE, (self, as_node(other)))
 
-    def __neg__(self) -> "Node":
+    def __neg__(self) -> Node:
         return as_node(0) - self
 
 

@@ -62,7 +62,7 @@ class _Parser:
         except SyntaxError as error:
             reason = f'{error.msg}; a column with an unusual name is written col("its name")'
             raise self._error((error.offset or len(self._text) + 1) - 1, reason) from None
-        except (ValueError, RecursionError, MemoryError):
+        except ValueError, RecursionError, MemoryError:
             raise self._error(0, "it is nested too deeply, or is not text") from None
         return as_node(self._value(tree, 1))
 

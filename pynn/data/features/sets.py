@@ -59,9 +59,9 @@ class Features:
     @classmethod
     def of(
         cls,
-        given: "str | Features | Iterable[str | Features]",
+        given: str | Features | Iterable[str | Features],
         others: Mapping[str, Source] | None = None,
-    ) -> "Features":
+    ) -> Features:
         """From a set's name or a formula, or a list of those."""
         if isinstance(given, Mapping) or not isinstance(given, Iterable | Features):
             raise InputTypeError(
@@ -83,7 +83,7 @@ class Features:
         )
 
     @classmethod
-    def of_table(cls, columns: Sequence[str]) -> "Features":
+    def of_table(cls, columns: Sequence[str]) -> Features:
         """Each column's level, and then each one's change."""
         levels = [f"col({str(name)!r})" for name in columns]
         changes = [f"change({level}, 1)" for level in levels]
@@ -157,7 +157,7 @@ class Features:
         }
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Features":
+    def from_dict(cls, stored: Mapping[str, Any]) -> Features:
         return cls(stored["formulas"], stored["names"], stored["warm_up"], dict(stored["symbols"]))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -52,14 +52,14 @@ def read_others(others: Mapping[str, Source] | None) -> dict[str, pd.DataFrame]:
 
 
 def newest_closed(
-    times: "pd.Index[Any]", period: float | None, other: "pd.Index[Any]", other_period: float | None
+    times: pd.Index[Any], period: float | None, other: pd.Index[Any], other_period: float | None
 ) -> Rows:
     """For each bar, the newest of the `other` bars that had closed when it did; -1 for none."""
     own = _closing_times(times, period or 0)
     return np.searchsorted(_closing_times(other, other_period or 0), own, side="right") - 1
 
 
-def _closing_times(index: "pd.Index[Any]", period: float) -> NDArray[Any]:
+def _closing_times(index: pd.Index[Any], period: float) -> NDArray[Any]:
     """A row's time is when its bar opened. It closed a period later, or when the next opened."""
     times = np.asarray(index.values).astype("M8[us]")
     if period < SHORTEST_MONTH:
@@ -68,6 +68,6 @@ def _closing_times(index: "pd.Index[Any]", period: float) -> NDArray[Any]:
         # Months vary in length, and are often dated by their last day.
         months, step = times.astype("M8[M]"), round(period / MEAN_MONTH)
         late = times - months >= np.timedelta64(24, "D")
-        closed = (months + np.where(late, 1, step)).astype(times.dtype)
+        closed = (months + np.where(late, 1, step).astype("m8[M]")).astype(times.dtype)
     closed[:-1] = np.minimum(closed[:-1], times[1:])
     return np.asarray(closed)

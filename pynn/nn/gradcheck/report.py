@@ -26,7 +26,7 @@ class Finding(NamedTuple):
         brain = (self.bfloat16_error or 0) <= BFLOAT16_TOLERANCE
         return bool(exact and brain and self.float32_error <= FLOAT32_TOLERANCE)
 
-    def merged(self, other: "Finding") -> "Finding":
+    def merged(self, other: Finding) -> Finding:
         """The worse of each error, NaN being the worst, over the probes of both."""
         worst: dict[str, Any] = {
             field: float(np.maximum(getattr(self, field), getattr(other, field)))

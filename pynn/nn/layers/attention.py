@@ -104,7 +104,7 @@ class MultiHeadAttention(Projecting):
     def _projection(self, prefix: str, inputs: Shape, outputs: Shape) -> list[Weight]:
         kernel, *bias = self._kernel_and_bias(inputs, outputs, prefix)
 
-        def as_matrix(rng: "np.random.Generator", shape: Shape) -> Array:
+        def as_matrix(rng: np.random.Generator, shape: Shape) -> Array:
             return kernel.initializer(rng, (prod(inputs), prod(outputs))).reshape(shape)
 
         return [kernel._replace(initializer=as_matrix), *bias]

@@ -113,7 +113,7 @@ class LSTM(Recurrent):
     def _bias(self, width: int) -> Weight:
         bias = self._weight("bias", (width,))
 
-        def open_to_memory(rng: "np.random.Generator", shape: Shape) -> Array:
+        def open_to_memory(rng: np.random.Generator, shape: Shape) -> Array:
             values = bias.initializer(rng, shape)
             values[self.units : 2 * self.units] = 1
             return values
