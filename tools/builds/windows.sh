@@ -32,6 +32,7 @@ prepare() {
     "$tools/bin/pip" install -q -r build.txt
     micromamba create -q -y -p "$windows" --platform win-64 -c conda-forge "python=$version"
     rm -rf "${windows:?}/lib" # to Windows, this hides Lib
+    rm "$windows/DLLs/_wmi.pyd" # it aborts in Wine 8, and Python does without it
     "$tools/bin/pip" install -q --no-compile --target "$windows/Lib/site-packages" \
       --platform win_amd64 --only-binary=:all: -r windows.txt
     x86_64-w64-mingw32-gcc -shared source/tools/builds/process_prng.c -o "$windows/bcryptprimitives.dll"
