@@ -74,7 +74,8 @@ def test_every_public_function_and_method_has_a_signature():
 
 def test_an_unbuilt_checkout_says_how_to_build(tmp_path):
     ignored = shutil.ignore_patterns("*.so", "*.pyd")
-    shutil.copytree(Path(pynn.__file__).parent, tmp_path / "pynn", ignore=ignored)
+    package = Path(pynn.__file__).parent  # Wine 8 lacks the call behind the default, copy2
+    shutil.copytree(package, tmp_path / "pynn", ignore=ignored, copy_function=shutil.copy)
     # An editable install's own finder would supply the missing modules.
     code = "import sys; sys.meta_path[:] = [f for f in sys.meta_path if 'editable' not in str(f)]"
     assert "pip install -e ." in run(code + "; import pynn", tmp_path).stderr
@@ -111,6 +112,25 @@ if not os.fork():
 print(os.wait()[1], fit() == expected)
 """
     assert output_of(FIT + code) == "0 True"
+
+
+def test_threads_that_led_a_team_end_cleanly():
+    code = """
+import faulthandler, threading, numpy as np, pynn
+from pynn._util.threads import limit
+faulthandler.enable()  # it also reports the faults that Windows swallows as a thread ends
+x, ended = np.ones((64, 20, 4), np.float32), []
+def fit():
+    with limit(2):
+        model = pynn.Sequential([pynn.LSTM(32), pynn.Dense(4)], (20, 4), seed=0)
+        ended.append(model.fit(x, x[:, 0], batch_size=64, progress=False))
+for _ in range(600):
+    pair = [threading.Thread(target=fit) for _ in range(2)]
+    [each.start() for each in pair], [each.join() for each in pair]
+print(len(ended))
+"""
+    done = run(code)
+    assert (done.stdout.strip(), done.stderr) == ("1200", "")
 
 
 def test_threads_follow_the_environment_and_the_affinity():

@@ -50,7 +50,8 @@ build() {
   $compiler -O2 -c source/tools/builds/windows_entry.c -o entry.o
   # Windows aligns its stack to only 16 bytes, and gcc would spill wider vectors as if aligned.
   CC="$ccache $compiler" DIST_EXTRA_CONFIG=$work/cross.cfg \
-    LDSHARED="$compiler -shared -static -s -Wl,--entry=extension_entry $work/entry.o" \
+    LDSHARED="$compiler -shared -static -s $work/entry.o \
+      -Wl,--entry=extension_entry,--wrap=__mingwthr_key_dtor" \
     SETUPTOOLS_EXT_SUFFIX=.cp$tag-win_amd64.pyd CFLAGS="-DNDEBUG -DMS_WIN64 -fwrapv \
       -Wa,-muse-unaligned-vector-move -I$windows/include \
       -I$windows/Lib/site-packages/numpy/_core/include" \
