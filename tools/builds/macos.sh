@@ -9,8 +9,8 @@ libc=$(echo "$work"/env/lib/python*/site-packages/ziglang/lib/libc)
 version=$(python3 -c 'import sysconfig; print(sysconfig.get_python_version())')
 env/bin/pip install -q --no-compile --target mac --platform macosx_14_0_arm64 --only-binary=:all: numpy
 for platform in osx-arm64 osx-64; do
-  micromamba create -q -y -p "$work/$platform" --platform $platform -c conda-forge --no-deps \
-    "python=$version" llvm-openmp
+  CONDA_OVERRIDE_OSX=12 micromamba create -q -y -p "$work/$platform" --platform $platform \
+    -c conda-forge --no-deps "python=$version" llvm-openmp
 done
 mkdir bin lib
 ln -s "$(llvm-config --bindir)/llvm-lipo" bin/lipo
