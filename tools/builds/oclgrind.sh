@@ -5,8 +5,9 @@
 install "./source[opencl]" pytest
 
 oclgrind env/bin/pynn info | grep Oclgrind
+# A whole gradient check is too slow to simulate, and other tests launch the tensor cores' kernels.
 PYNN_REQUIRE_OPENCL=1 oclgrind --data-races --uniform-writes --log reports \
-  env/bin/pytest -q source/tests/test_opencl_kernels.py
+  env/bin/pytest -q source/tests/test_opencl_kernels.py -k "not gradient_check"
 if [ -s reports ]; then
   head -n 60 reports >&2
   exit 1
